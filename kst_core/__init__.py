@@ -1,0 +1,1 @@
+"""The tutor's models as a library: no servers, no clock."""

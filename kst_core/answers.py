@@ -1,0 +1,39 @@
+"""Answers as columns: what every fit and evaluation reads."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+from kst_core.jit import Bools, Floats, Ints
+
+
+@dataclass(frozen=True)
+class Answers:
+    """The counted answers to one course. Each learner's stand together, in the order they apply.
+
+    Attributes:
+        learner: (answers,) index into `learner_ids`; never decreases.
+        item: (answers,) index into the course's `all_items`.
+        correct: (answers,)
+        time: (answers,) epoch seconds, or None for a log without times.
+        groups: the group of each of `learner_ids`, where the log names one.
+    """
+
+    learner: Ints
+    item: Ints
+    correct: Bools
+    learner_ids: list[str]
+    time: Floats | None = None
+    groups: list[str | None] | None = None
+
+    def __len__(self) -> int:
+        return len(self.learner)
+
+    def where(self, keep: Bools) -> Self:
+        """The answers for which `keep` is true. Learners keep their indexes."""
+        return replace(
+            self,
+            learner=self.learner[keep],
+            item=self.item[keep],
+            correct=self.correct[keep],
+            time=None if self.time is None else self.time[keep],
+        )

@@ -1,0 +1,157 @@
+"""The course: skills, the structure over them, items, and the tutoring settings."""
+
+from collections import Counter
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
+
+from kst_core import limits
+
+Id = Annotated[str, StringConstraints(min_length=1, max_length=limits.ID_LENGTH)]
+Probability = Annotated[float, Field(ge=0, le=1)]
+Share = Annotated[float, Field(gt=0, le=1)]
+Factor = Annotated[float, Field(gt=1)]
+Policy = Literal["eig", "half_split", "informative"]
+
+DEFAULT_QUESTIONS = 30
+
+
+class Strict(BaseModel):
+    """Immutable, and refuses keys that it does not know."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False
+    )
+
+
+def check_informative(guess: float | None, slip: float | None) -> None:
+    if (guess or 0) + (slip or 0) >= 1:
+        raise ValueError("guess + slip must be below 1, or a wrong answer would raise mastery")
+
+
+class Bkt(Strict):
+    init: Probability = 0.3
+    learn: Probability = 0.15
+    guess: Probability = 0.2
+    slip: Probability = 0.1
+    forget: Probability = 0.0
+
+    @model_validator(mode="after")
+    def _informative(self) -> Self:
+        check_informative(self.guess, self.slip)
+        return self
+
+
+class Skill(Strict):
+    id: Id
+    name: str | None = None
+    bkt: Bkt = Bkt()
+    requires: tuple[Id, ...] = ()
+    requires_any: tuple[tuple[Id, ...], ...] = ()
+
+    @property
+    def clauses(self) -> list[frozenset[str]]:
+        """The sets of other skills, any one of which makes a learner ready for this one."""
+        return [frozenset((*self.requires, *way)) - {self.id} for way in self.requires_any or [()]]
+
+
+class Item(Strict):
+    id: Id
+    skills: tuple[Id, ...] = Field(min_length=1, max_length=limits.SKILLS_PER_ITEM)
+    slip: Probability | None = None
+    guess: Probability | None = None
+    choices: int | None = Field(None, ge=2)
+
+    @property
+    def least_guess(self) -> float:
+        return 1 / self.choices if self.choices else 0.0
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        check_informative(max(self.guess or 0, self.least_guess), self.slip)
+        _check_unique("skill", self.skills)
+        return self
+
+
+class Zeta(Strict):
+    correct: Factor
+    wrong: Factor
+    dont_know: Factor | None = None
+
+
+class Assessment(Strict):
+    policy: Policy = "eig"
+    threshold: Share = 0.85
+    max_questions: int | None = Field(None, ge=0, le=limits.QUESTIONS)
+    stop: Literal["likeliest", "marginals"] = "likeliest"
+    tie_break: Literal["first", "random"] = "first"
+    zeta: Zeta | None = None
+
+
+class Practice(Strict):
+    mastery: Share = 0.95
+
+
+class Course(Strict):
+    format: Annotated[int, Field(ge=1, le=1)] = 1
+    id: Id
+    name: str | None = None
+    skills: tuple[Skill, ...] = Field(min_length=1, max_length=limits.SKILLS)
+    items: tuple[Item, ...] | None = Field(None, max_length=limits.ITEMS)
+    states: tuple[tuple[Id, ...], ...] | None = Field(None, min_length=1, max_length=limits.STATES)
+    prior: Literal["uniform"] | tuple[Annotated[float, Field(ge=0)], ...] | None = None
+    pass_score: Share = 1.0
+    assessment: Assessment = Assessment()
+    practice: Practice = Practice()
+
+    @cached_property
+    def all_items(self) -> tuple[Item, ...]:
+        """The listed items or, where none are listed, one for each skill."""
+        if self.items is not None:
+            return self.items
+        return tuple(Item(id=skill.id, skills=(skill.id,)) for skill in self.skills)
+
+    @property
+    def has_prerequisites(self) -> bool:
+        return any(skill.requires or skill.requires_any for skill in self.skills)
+
+    @property
+    def max_questions(self) -> int:
+        if self.assessment.max_questions is not None:
+            return self.assessment.max_questions
+        return DEFAULT_QUESTIONS if self.states or self.has_prerequisites else 0
+
+    @model_validator(mode="after")
+    def _ids_resolve(self) -> Self:
+        _check_unique("skill", (skill.id for skill in self.skills))
+        _check_unique("item", (item.id for item in self.all_items))
+        known = {skill.id for skill in self.skills}
+        mentions: list[tuple[str, Iterable[str]]] = [
+            *((f"skill {s.id!r} requires", way) for s in self.skills for way in s.clauses),
+            *((f"item {item.id!r} needs", item.skills) for item in self.all_items),
+            *((f"state {n} holds", state) for n, state in enumerate(self.states or (), 1)),
+        ]
+        for place, names in mentions:
+            if not known.issuperset(names):
+                raise ValueError(f"{place} {min(set(names) - known)!r}, which is not in skills")
+        return self
+
+    @model_validator(mode="after")
+    def _states_are_consistent(self) -> Self:
+        if self.states and self.has_prerequisites:
+            raise ValueError("give either states or requires, not both")
+        _check_unique("state", (tuple(sorted(set(state))) for state in self.states or ()))
+        if isinstance(self.prior, tuple):
+            if len(self.prior) != len(self.states or ()):
+                raise ValueError("prior must have one number for each entry of states")
+            if not sum(self.prior):
+                raise ValueError("prior must give some state a weight above 0")
+        return self
+
+
+def _check_unique(kind: str, names: Iterable[object]) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise ValueError(f"{kind} {name!r} is listed {count} times")

@@ -1,0 +1,16 @@
+"""Errors that are the user's to fix."""
+
+from pydantic import ValidationError
+
+
+class TutorError(Exception):
+    """A failure whose message gives the cause and the remedy, so it needs no traceback."""
+
+
+def explain(error: ValidationError) -> str:
+    """One line that names each bad field and what is wrong with it."""
+    problems = (
+        (".".join(map(str, problem["loc"])), problem["msg"].removeprefix("Value error, "))
+        for problem in error.errors(include_url=False, include_input=False)[:10]
+    )
+    return "; ".join(f"{field}: {cause}" if field else cause for field, cause in problems)

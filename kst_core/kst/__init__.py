@@ -1,0 +1,1 @@
+"""Knowledge Space Theory: structures, inference and question policies."""

@@ -1,0 +1,14 @@
+"""The sizes past which input is refused."""
+
+ID_LENGTH = 512
+RECORD_BYTES = 256 * 1024
+SKILLS = 20_000
+ITEMS = 500_000
+SKILLS_PER_ITEM = 64
+STATES = 1_000_000
+QUESTIONS = 10_000
+COURSE_FILE_BYTES = 256 * 1024 * 1024
+
+# These count everything that a course has ever had, because stored numbers are never reused.
+VARIABLES_EVER = 2**16
+ITEMS_EVER = 2**20

@@ -1,0 +1,60 @@
+"""A course and its parameters, compiled for the engine."""
+
+from threading import RLock
+
+import numpy as np
+
+from kst_core import limits
+from kst_core.bkt.tables import build_tracer
+from kst_core.course import Course
+from kst_core.jit import Bools, box
+from kst_core.kst.structure import Structure
+from kst_core.kst.tables import build_assessor
+from kst_core.layout import Layout, Ledger
+from kst_core.learner import blank_learner, new_state
+from kst_core.parameters import Parameters
+from kst_core.practice.tables import build_curriculum
+from kst_core.predict.tables import build_predictor
+from kst_core.transition import RANKED, Tables, transition
+
+SCRATCH = RLock()
+"""Held while a model's scratch arrays are in use, so that threads can share models."""
+
+
+class Model:
+    """Everything that affects results. Built once for each version, and never changed."""
+
+    def __init__(
+        self,
+        course: Course,
+        parameters: Parameters | None = None,
+        version: int = 0,
+        ledger: Ledger | None = None,
+    ) -> None:
+        self.course = course
+        self.parameters = parameters or Parameters()
+        self.version = version
+        self.layout = layout = Layout(course, ledger)
+        self.structure = Structure(course)
+        tracer, self.groups = build_tracer(course, self.parameters, layout)
+        self.tables = Tables(
+            numbering=layout.numbering,
+            items=layout.item_map,
+            tracer=tracer,
+            predictor=build_predictor(course, self.parameters, layout, tracer),
+            assessor=build_assessor(course, self.parameters.kst, layout, self.structure),
+            curriculum=build_curriculum(course, layout, self.structure),
+            learner=blank_learner(len(layout.variables)),
+            goal=np.zeros(len(course.skills), bool),
+            updates=np.zeros((limits.SKILLS_PER_ITEM, 5)),
+            placement=np.zeros(3),
+            ranked=np.zeros(RANKED, np.int32),
+        )
+        self.boxed = box(self.tables)
+        self.packed = self.tables.learner.packed.data
+        self.item_numbers: list[int] = layout.numbering.item_number.tolist()
+        transition(self.boxed, new_state(""), 0, 0, 0)  # loads the machine code ahead of any event
+
+    def skills_where(self, chosen: Bools) -> list[str]:
+        skill_ids = self.layout.skill_ids
+        return [skill_ids[n] for n in np.flatnonzero(chosen[: len(skill_ids)]).tolist()]

@@ -1,0 +1,1 @@
+"""What to practise once the assessment has placed the learner."""

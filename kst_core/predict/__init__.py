@@ -1,0 +1,1 @@
+"""The prediction layer behind `p_correct`."""

@@ -1,0 +1,218 @@
+"""What one event does to one learner: the compiled heart of `engine.step`."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kst_core.bkt.update import Tracer, advance, logistic, weigh
+from kst_core.jit import Bools, Box, Floats, Ints, compiled, kernel
+from kst_core.kst.assess import CONTINUE, Assessor, marginal, observe, place, review
+from kst_core.layout import ItemMap, Numbering
+from kst_core.learner import (
+    ASSESSMENT,
+    COMPLETE,
+    GOAL,
+    GRANTED,
+    MASTERED,
+    NO_ITEM,
+    PRACTICE,
+    RECENT,
+    Learner,
+    pack,
+    touch,
+    unpack,
+)
+from kst_core.practice.choose import Curriculum, choose, find_scope, reconsider
+from kst_core.predict.layer import Predictor, absorb, predict
+
+# An event, as bits. With none set, the transition only looks at the learner.
+APPLIED = 1  # takes the next seq
+COUNTED = 2  # an answer that changes the estimates
+RIGHT = 4
+BLANK = 8  # "I don't know"
+BACKFILL = 16  # history: no assessment question, and no recommendation
+SET_GOAL = 32
+ASSESS = 64
+
+RANKED = 4  # a recommendation and its alternatives
+
+
+class Tables(NamedTuple):
+    """A model as arrays, with the scratch space in which a transition takes place.
+
+    Attributes:
+        goal: (skills,) in: the goal to set.
+        updates: out: for each skill of the answered item, a row of attempts, mastery before and
+            after, mastered, and the KST marginal.
+        placement: out: questions, probability and entropy of an assessment that has just ended.
+        ranked: (RANKED,) the best items to ask next, padded with NO_ITEM.
+    """
+
+    numbering: Numbering
+    items: ItemMap
+    tracer: Tracer
+    predictor: Predictor
+    assessor: Assessor
+    curriculum: Curriculum
+    learner: Learner
+    goal: Bools
+    updates: Floats
+    placement: Floats
+    ranked: Ints
+
+
+Outcome = tuple[int, int, float, int, bool, int, float, int, tuple[int, int, int, int]]
+"""State length, seq, p_correct, how the assessment ended, whether the goal was just completed;
+then the recommendation's phase, score, reason and items."""
+
+
+@compiled
+def transition(model: Box[Tables], state: bytes, event: int, item: int, group: int) -> Outcome:
+    """Apply an event to a stored state. The new state is left in `learner.packed`."""
+    tables = model.value
+    unpack(np.frombuffer(state, np.uint8), tables.numbering, tables.learner)
+    return _apply(tables, event, item, group)
+
+
+@compiled
+def survey(model: Box[Tables], marginals: Floats) -> float:
+    """For the learner in the scratch arrays: fill in each skill's marginal, leave the likeliest
+    state in `assessor.state`, and return its probability."""
+    tables = model.value
+    observe(tables.assessor, tables.learner.evidence, True)
+    for skill in range(len(marginals)):
+        marginals[skill] = marginal(tables.assessor, skill)
+    return place(tables.assessor, tables.learner.evidence, tables.curriculum.scope)[0]
+
+
+@kernel
+def _apply(tables: Tables, event: int, item: int, group: int) -> Outcome:
+    learner, ranked = tables.learner, tables.ranked
+    header = learner.header[0]
+    header.seq += event & APPLIED
+    _redirect(tables, event)
+    assessing = header.phase == ASSESSMENT and not event & BACKFILL
+
+    p_correct = 0.0
+    if event & COUNTED:
+        p_correct = predict(tables.predictor, learner, item, group)
+        _trace_skills(tables, item, event & RIGHT != 0, group)
+        absorb(tables.predictor, learner, item, group, event & RIGHT != 0, p_correct)
+        _add_evidence(tables, item, event, assessing)
+        _remember(learner, item, assessing)
+    if event & COUNTED or assessing:
+        observe(tables.assessor, learner.evidence, assessing)
+    if event & COUNTED:
+        _report_marginals(tables, item)
+        if not assessing:
+            reconsider(tables.curriculum, learner, item, tables.updates)
+
+    for n in range(RANKED):
+        ranked[n] = NO_ITEM
+    ending, completed, score, reason = CONTINUE, False, 0.0, 0
+    if not event & BACKFILL:
+        find_scope(tables.curriculum, learner)
+        if assessing:
+            ending, score = _assess(tables)
+        if header.phase != ASSESSMENT:
+            score, reason = choose(
+                tables.curriculum, tables.predictor, tables.assessor, learner, group, ranked
+            )
+            completed = ranked[0] == NO_ITEM and header.phase != COMPLETE
+            header.phase = COMPLETE if ranked[0] == NO_ITEM else PRACTICE
+
+    length = pack(learner, tables.numbering)
+    best = (ranked[0], ranked[1], ranked[2], ranked[3])
+    return length, header.seq, p_correct, ending, completed, header.phase, score, reason, best
+
+
+@kernel
+def _redirect(tables: Tables, event: int) -> None:
+    """Set a goal, or begin a new assessment."""
+    learner = tables.learner
+    header = learner.header[0]
+    if event & SET_GOAL:
+        for skill in range(len(tables.goal)):
+            if tables.goal[skill] != (learner.flags[skill] & GOAL != 0):
+                learner.flags[skill] ^= GOAL
+                header.phase = min(header.phase, PRACTICE)
+    if event & ASSESS and tables.assessor.max_questions:
+        if header.phase != ASSESSMENT or header.questions:
+            # The BLIM holds the state fixed, so a new assessment starts again from the prior.
+            for variable in range(len(learner.evidence)):
+                learner.evidence[variable] = 0.0
+        header.phase, header.questions = ASSESSMENT, 0
+    if header.phase == ASSESSMENT and not tables.assessor.max_questions:
+        header.phase, header.questions = PRACTICE, 0
+
+
+@kernel
+def _trace_skills(tables: Tables, item: int, right: bool, group: int) -> None:
+    """Give each of the item's skills the BKT update."""
+    learner, tracer = tables.learner, tables.tracer
+    first = tables.items.first_link[item]
+    for link in range(first, tables.items.first_link[item + 1]):
+        skill, bkt = tables.items.skill[link], tracer.links[link]
+        trace = learner.traces[skill]
+        if touch(learner, skill):
+            trace.mastery = tracer.init[group, skill]
+        before = trace.mastery
+        trace.mastery = advance(before + weigh(right, bkt.guess, bkt.slip), bkt.learn, bkt.forget)
+        trace.attempts += 1
+        trace.last = learner.header[0].seq
+        trace.misses = 0 if right else min(trace.misses + 1, 255)
+        if trace.mastery < tracer.threshold:
+            learner.flags[skill] &= ~MASTERED
+        elif right:
+            learner.flags[skill] |= MASTERED
+        update = tables.updates[link - first]
+        update[0], update[1], update[2] = trace.attempts, logistic(before), logistic(trace.mastery)
+        update[3] = learner.flags[skill] & MASTERED
+
+
+@kernel
+def _add_evidence(tables: Tables, item: int, event: int, assessing: bool) -> None:
+    """Update the KST posterior. Outside an assessment, learners learn, so old failures fade."""
+    row, evidence = tables.assessor.items[item], tables.learner.evidence
+    variable = tables.items.variable[item]
+    touch(tables.learner, variable)
+    evidence[variable] += row.right if event & RIGHT else row.blank if event & BLANK else row.wrong
+    if not assessing:
+        bkt = tables.tracer.links[tables.items.first_link[item]]
+        evidence[variable] = advance(evidence[variable], bkt.learn, bkt.forget)
+
+
+@kernel
+def _remember(learner: Learner, item: int, assessing: bool) -> None:
+    header = learner.header[0]
+    for n in range(RECENT - 1, 0, -1):
+        header.recent[n] = header.recent[n - 1]
+    header.recent[0] = item
+    if assessing:
+        learner.asked[header.questions] = item
+        header.questions += 1
+
+
+@kernel
+def _report_marginals(tables: Tables, item: int) -> None:
+    first = tables.items.first_link[item]
+    for link in range(first, tables.items.first_link[item + 1]):
+        tables.updates[link - first, 4] = marginal(tables.assessor, tables.items.skill[link])
+
+
+@kernel
+def _assess(tables: Tables) -> tuple[int, float]:
+    """Rank the next questions or, if the assessment is over, grant the likeliest state."""
+    learner, assessor, scope = tables.learner, tables.assessor, tables.curriculum.scope
+    header = learner.header[0]
+    asked = learner.asked[: header.questions]
+    seed = (np.int64(header.seed) << 32) + header.seq
+    ending, score = review(assessor, learner.evidence, scope, asked, seed, tables.ranked)
+    if ending != CONTINUE:
+        tables.placement[0] = header.questions
+        tables.placement[1], tables.placement[2] = place(assessor, learner.evidence, scope)
+        for skill in range(len(scope)):
+            learner.flags[skill] &= ~GRANTED
+            learner.flags[skill] |= GRANTED * assessor.state[skill]
+        header.phase, header.questions = PRACTICE, 0
+    return ending, score

@@ -1,0 +1,82 @@
+"""A stored state, read without changing it."""
+
+import numpy as np
+from scipy.special import expit
+from typing_extensions import TypedDict
+
+from kst_core import report
+from kst_core.events import Event
+from kst_core.learner import GOAL, GRANTED, MASTERED, TOUCHED, new_state
+from kst_core.model import SCRATCH, Model
+from kst_core.records import Phase, Recommendation
+from kst_core.transition import survey, transition
+
+
+class SkillView(TypedDict):
+    mastery: float
+    mastered: bool
+    granted: bool
+    attempts: int
+    kst_probability: float
+
+
+class LearnerView(TypedDict):
+    """`state` is the likeliest knowledge state, and the fringes are that state's."""
+
+    learner_id: str
+    course_id: str
+    seq: int
+    model_version: int
+    phase: Phase
+    goal: list[str]
+    skills: dict[str, SkillView]
+    state: list[str]
+    probability: float
+    inner_fringe: list[str]
+    outer_fringe: list[str]
+
+
+def next_item(model: Model, learner_id: str, state: bytes | None) -> Recommendation:
+    """What to ask now. It answers no event, so its `event_id` is empty."""
+    asking = Event("-", learner_id)
+    asking.event_id = ""
+    with SCRATCH:
+        outcome = transition(model.boxed, state or new_state(learner_id), 0, 0, 0)
+    return report.recommendation(model, asking, f"current-{outcome[1]}", outcome)
+
+
+def describe(model: Model, learner_id: str, state: bytes | None) -> LearnerView:
+    skill_ids, learner = model.layout.skill_ids, model.tables.learner
+    marginals = np.empty(len(skill_ids))
+    with SCRATCH:
+        current = next_item(model, learner_id, state)
+        probability = survey(model.boxed, marginals)
+        likeliest = model.tables.assessor.state[: len(skill_ids)].nonzero()[0].tolist()
+        flags = learner.flags.copy()
+        touched = flags & TOUCHED != 0
+        mastery = expit(np.where(touched, learner.traces["mastery"], model.tables.tracer.init[0]))
+        attempts = np.where(touched, learner.traces["attempts"], 0)
+    columns = (column.tolist() for column in (mastery, flags, attempts, marginals))
+    inner, outer = model.structure.fringes(likeliest)
+    return {
+        "learner_id": learner_id,
+        "course_id": model.course.id,
+        "seq": current["seq"],
+        "model_version": model.version,
+        "phase": current["phase"],
+        "goal": model.skills_where(flags & GOAL != 0),
+        "skills": {
+            skill: {
+                "mastery": p,
+                "mastered": flag & MASTERED != 0,
+                "granted": flag & GRANTED != 0,
+                "attempts": count,
+                "kst_probability": marginal,
+            }
+            for skill, p, flag, count, marginal in zip(skill_ids, *columns, strict=False)
+        },
+        "state": [skill_ids[skill] for skill in likeliest],
+        "probability": probability,
+        "inner_fringe": [skill_ids[skill] for skill in inner],
+        "outer_fringe": [skill_ids[skill] for skill in outer],
+    }

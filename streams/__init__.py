@@ -1,0 +1,1 @@
+"""The tutor as a service on Kafka and Redis."""

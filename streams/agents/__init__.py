@@ -1,0 +1,1 @@
+"""The worker's two jobs: tutoring and refitting."""

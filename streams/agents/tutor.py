@@ -1,0 +1,135 @@
+"""The tutor agent: keeps batches flowing through outages, and does the upkeep around them."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka.errors import KafkaError
+
+from streams.kafka.feed import Feed, Fetch
+from streams.pipeline import Pipeline, Progress
+from streams.system import OUTAGES, System
+
+log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 0.5
+_ANNOUNCE_SECONDS = 3.0  # how long a version's publisher gets to announce it before we do
+
+
+class Tutor:
+    """Attributes:
+    observers: called after each batch with its progress and the seconds it took.
+    """
+
+    def __init__(self, system: System, consumer: AIOKafkaConsumer) -> None:
+        self.system = system
+        self.feed = Feed(consumer, system.topics.responses, self._locate)
+        self.observers: list[Callable[[Progress, float], None]] = []
+        self.working = asyncio.Lock()
+        self._pipeline = Pipeline(system, system.store)
+        self._paused = False
+        self._flowed = self._kept_up = time.monotonic()
+        self._marked: dict[int, int] = {}
+        self._unannounced: dict[tuple[int, int], float] = {}
+        consumer.subscribe([system.topics.responses], listener=self.feed)
+
+    @property
+    def ready(self) -> bool:
+        return self.feed.located and not self._paused
+
+    @property
+    def healthy(self) -> bool:
+        """False once batches or upkeep have got nowhere for the stall timeout."""
+        idle = time.monotonic() - min(self._flowed, self._kept_up)
+        return idle < self.system.settings.stall_timeout
+
+    async def fetch(self) -> list[Fetch]:
+        while True:
+            try:
+                if fetches := await self.feed.poll():
+                    return fetches
+                if self.feed.located and not self.feed.positions:  # more workers than partitions
+                    self._paused, self._flowed = False, time.monotonic()
+            except OUTAGES as error:
+                await self._pause(error)
+
+    async def process(self, fetches: list[Fetch]) -> None:
+        began = time.monotonic()
+        try:
+            async with self.working:
+                progress = await self._pipeline.process(fetches)
+        except OUTAGES as error:
+            await self._pause(error)
+            return
+        self.feed.relocate(progress.stale)
+        if self._paused:
+            log.info("resumed")
+        self._paused = False
+        if progress.counts or not any(map(self.feed.lag, self.feed.positions)):
+            self._flowed = time.monotonic()
+        for observer in self.observers:
+            observer(progress, time.monotonic() - began)
+
+    async def keep_up(self) -> None:
+        """Once a second: record how far we have published, and follow the journal."""
+        try:
+            await self.system.partitions()
+            await self.system.journal.read()
+            await self.mark_published()
+            await self._announce_missing()
+            self._kept_up = time.monotonic()
+        except OUTAGES as error:
+            log.warning("upkeep failed, and will be tried again: %r", error)
+
+    async def mark_published(self) -> None:
+        published = self.system.journal.published
+        moved = {
+            partition: published[partition]
+            for partition in self.feed.positions.keys() & published.keys()
+            if published[partition] != self._marked.get(partition)
+        }
+        if not moved:
+            return
+        await self.system.journal.mark_published(moved)
+        self._marked |= moved
+        offsets = {TopicPartition(self.feed.topic, p): offset for p, offset in moved.items()}
+        with suppress(KafkaError, TimeoutError):  # the group's offsets only feed lag tools
+            await asyncio.wait_for(self.feed.consumer.commit(offsets), 1)
+
+    async def _locate(self, partitions: list[int]) -> list[int]:
+        await self.system.partitions()
+        await self.system.journal.catch_up()
+        offsets = [mark.offset for mark in await self.system.store.marks(partitions)]
+        for partition, offset in zip(partitions, offsets, strict=True):
+            if (behind := self.system.journal.published.get(partition, 0) - offset) > 0:
+                log.warning("rebuilding %d records of partition %d from the log", behind, partition)
+        return offsets
+
+    async def _announce_missing(self) -> None:
+        """Append the activations of a version whose publisher stopped halfway."""
+        system, now = self.system, time.monotonic()
+        homes = [p for p in self.feed.positions if p < system.store.origin.homes]
+        missing = {
+            (partition, version.number)
+            for partition, mark in zip(homes, await system.store.marks(homes), strict=True)
+            if mark.offset >= system.journal.published.get(partition, 0)
+            for course, version in system.journal.versions.latest.items()
+            if mark.versions.get(course, -1) < version.number
+        }
+        self._unannounced = {key: self._unannounced.get(key, now) for key in missing}
+        for (partition, number), since in self._unannounced.items():
+            if now - since >= _ANNOUNCE_SECONDS:
+                await system.catalog.announce(
+                    system.catalog.versions.by_number[number], [partition]
+                )
+                self._unannounced[partition, number] = float("inf")
+
+    async def _pause(self, error: Exception) -> None:
+        if not self._paused:
+            log.warning("paused until Kafka and Redis answer: %r", error)
+        self._paused = True
+        self.feed.relocate(self.feed.positions)
+        await asyncio.sleep(_RETRY_SECONDS)

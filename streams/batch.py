@@ -1,0 +1,167 @@
+"""One partition's share of a batch, from Kafka's records to outputs and a commit. No I/O."""
+
+from base64 import b64encode
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from aiokafka import ConsumerRecord
+from pydantic import ValidationError
+
+from kst_core.engine import fingerprint, step
+from kst_core.events import Event, Rejection, parse_event
+from kst_core.model import Model
+from kst_core.records import Rejected, encode
+from streams.kafka.feed import Fetch
+from streams.kafka.partitioner import home
+from streams.kafka.publisher import Message
+from streams.kafka.topics import Topics
+from streams.store import history
+from streams.store.store import Commit, Query, Snapshot
+from streams.versions import Activation, Versions
+
+_ORIGINAL_BYTES = 64 * 1024
+
+
+@dataclass
+class Run:
+    """Consecutive events under the same model versions, and what switches versions after them."""
+
+    silent: bool
+    records: list[ConsumerRecord] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
+    fingerprints: list[bytes] = field(default_factory=list)
+    then: tuple[ConsumerRecord, Activation] | None = None
+
+
+class Batch:
+    """Records before the offset `published` change state silently: their outputs are out already.
+
+    Attributes:
+        outputs: messages by output topic, in order.
+        forwards: messages for other partitions of the responses topic.
+    """
+
+    def __init__(self, fetch: Fetch, topics: Topics, homes: int, published: int) -> None:
+        self.fetch = fetch
+        self.runs = [Run(silent=fetch.start < published)]
+        self.outputs: defaultdict[str, list[Message]] = defaultdict(list)
+        self.forwards: defaultdict[int, list[Message]] = defaultdict(list)
+        self.counts: defaultdict[str, int] = defaultdict(int)
+        self._topics = topics
+        self._published = published
+        self._rejected: list[tuple[ConsumerRecord, Rejection]] = []
+        self._states: dict[tuple[str, str], bytes] = {}
+        self._learners: list[str] = []
+        self._entries: list[bytes] = []
+        self._erasures: list[str] = []
+        self._sort(homes)
+
+    @property
+    def query(self) -> Query:
+        events = [event for run in self.runs for event in run.events]
+        return Query(self.fetch.partition, events, [f for r in self.runs for f in r.fingerprints])
+
+    def apply(
+        self, run: Run, models: Mapping[str, Model], snapshot: Snapshot, versions: Versions
+    ) -> None:
+        """Step through one run, then switch versions if an activation ends it."""
+        result = step(models, snapshot.learners, run.events, run.fingerprints, run.silent)
+        outputs, topic_for = self.outputs, self._topics.for_type
+        for record in result.records:
+            message = record["learner_id"].encode(), encode(record), None
+            outputs[topic_for[record["type"]]].append(message)
+
+        states = snapshot.learners.states
+        for applied in result.applied:
+            course, learner = key = applied.event.course_id or "", applied.event.learner_id
+            if state := states.get(key):
+                self._states[key] = state
+            self._learners.append(learner)
+            self._entries.append(history.encode(applied, versions.course_numbers[course]))
+        self._erasures += result.erasures
+
+        if result.rejected:
+            sources = dict(zip(map(id, run.events), run.records, strict=True))
+            self._rejected += [(sources[id(event)], why) for event, why in result.rejected]
+        self.counts["applied"] += len(result.applied)
+        self.counts["erasures"] += len(result.erasures)
+        self.counts["duplicates"] += result.duplicates
+        self.counts["skipped"] += result.skipped
+        if run.then:
+            self._activate(*run.then, snapshot.mark.versions, versions)
+
+    def finish(self, snapshot: Snapshot) -> Commit:
+        """Move the snapshot's mark past this batch, and say what to write."""
+        for record, why in sorted(self._rejected, key=lambda pair: pair[0].offset):
+            self.counts["rejected"] += 1
+            if record.offset >= self._published:
+                message = None, encode(_rejected(record, why)), None
+                self.outputs[self._topics.rejected].append(message)
+        snapshot.mark.offset = self.fetch.end
+        for outcome, count in self.counts.items():
+            snapshot.mark.counts[outcome] += count
+        changes = self._states, self._learners, self._entries, self._erasures
+        return Commit(self.fetch.partition, snapshot, *changes)
+
+    def _sort(self, homes: int) -> None:
+        """Validate each record, and send it on if this is not its learner's home."""
+        partition, run = self.fetch.partition, self.runs[-1]
+        for record in self.fetch.records:
+            if run.silent and record.offset >= self._published:
+                self.runs.append(run := Run(silent=False))
+            try:
+                event = parse_event(record.value or b"")
+            except Rejection as why:
+                if activation := _activation(record):
+                    run.then = record, activation
+                    self.runs.append(run := Run(run.silent))
+                else:
+                    self._rejected.append((record, why))
+                continue
+            key = event.learner_id.encode()
+            if (target := home(key, homes)) != partition:
+                self.counts["forwarded"] += 1
+                if not run.silent:
+                    self.forwards[target].append((key, record.value, max(record.timestamp, 0)))
+                continue
+            if event.occurred_at is None:
+                event.occurred_at = _time_of(record)
+            run.records.append(record)
+            run.events.append(event)
+            run.fingerprints.append(fingerprint(event))
+
+    def _activate(
+        self, record: ConsumerRecord, order: Activation, active: dict[str, int], known: Versions
+    ) -> None:
+        if known.vouch_for(order):
+            self.counts["activations"] += 1
+            active[order.course_id] = max(order.model_version, active.get(order.course_id, 0))
+        else:
+            why = Rejection("unknown_version", "type: only kst-tutor itself may write activate")
+            self._rejected.append((record, why))
+
+
+def _activation(record: ConsumerRecord) -> Activation | None:
+    try:
+        return Activation.model_validate_json(record.value or b"")
+    except ValidationError:
+        return None
+
+
+def _time_of(record: ConsumerRecord) -> datetime:
+    """Producers choose the timestamp, so it can lie outside what a datetime holds."""
+    return datetime.fromtimestamp(min(max(record.timestamp / 1000, 0), 2**32), UTC)
+
+
+def _rejected(record: ConsumerRecord, why: Rejection) -> Rejected:
+    return {
+        "type": "rejected",
+        "id": f"rejected-{record.partition}-{record.offset}",
+        "reason": why.reason,
+        "message": str(why),
+        "partition": record.partition,
+        "offset": record.offset,
+        "original": b64encode((record.value or b"")[:_ORIGINAL_BYTES]).decode(),
+    }

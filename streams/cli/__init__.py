@@ -1,0 +1,1 @@
+"""The kst-tutor command."""

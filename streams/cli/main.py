@@ -1,0 +1,25 @@
+"""The entry point. Commands import what they need when they run, so that starting stays quick."""
+
+import sys
+
+import typer
+
+from kst_core.errors import TutorError
+from streams.cli import course, demo, evaluate, fit, logs, operate, schema, serve, simulate
+
+app = typer.Typer(
+    help="A streaming tutor backend: BKT mastery and KST assessment on Kafka and Redis.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for module in demo, serve, logs, fit, evaluate, simulate, operate, schema:
+    app.add_typer(module.app)
+app.add_typer(course.app, name="course")
+
+
+def main() -> None:
+    try:
+        app(prog_name="kst-tutor")
+    except (TutorError, OSError) as error:
+        sys.exit(f"kst-tutor: {error}")

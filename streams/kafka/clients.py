@@ -1,0 +1,75 @@
+"""aiokafka clients, with the options that keep data safe."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+from aiokafka.helpers import create_ssl_context
+
+from streams.settings import Settings
+
+REQUEST_SECONDS = 15
+
+
+def client_options(settings: Settings) -> dict[str, Any]:
+    """How to reach the cluster. Credentials or certificates turn TLS on unless told otherwise."""
+    if settings.kafka_security:
+        security = settings.kafka_security
+    elif settings.kafka_username:
+        security = "SASL_SSL"
+    else:
+        security = "SSL" if settings.kafka_ca_file or settings.kafka_cert_file else "PLAINTEXT"
+    options: dict[str, Any] = {
+        "bootstrap_servers": settings.kafka,
+        "client_id": "kst-tutor",
+        "request_timeout_ms": REQUEST_SECONDS * 1000,
+        "security_protocol": security,
+        "sasl_mechanism": settings.kafka_mechanism,
+        "sasl_plain_username": settings.kafka_username,
+        "sasl_plain_password": settings.kafka_password
+        and settings.kafka_password.get_secret_value(),
+    }
+    if security.endswith("SSL"):
+        options["ssl_context"] = create_ssl_context(
+            cafile=settings.kafka_ca_file,
+            certfile=settings.kafka_cert_file,
+            keyfile=settings.kafka_key_file,
+        )
+    return options
+
+
+def new_consumer(settings: Settings, **options: Any) -> AIOKafkaConsumer:
+    """A consumer that skips aborted transactions, and never picks or commits an offset itself."""
+    safe = {
+        "isolation_level": "read_committed",
+        "auto_offset_reset": "none",
+        "enable_auto_commit": False,
+        "fetch_max_wait_ms": 100,
+        "max_partition_fetch_bytes": 256 * 1024,
+    }
+    return AIOKafkaConsumer(**client_options(settings), **safe | options)
+
+
+@asynccontextmanager
+async def open_consumer(settings: Settings, **options: Any) -> AsyncIterator[AIOKafkaConsumer]:
+    consumer = new_consumer(settings, **options)
+    try:
+        await consumer.start()
+        yield consumer
+    finally:
+        await consumer.stop()
+
+
+async def read_range(
+    settings: Settings, topic: str, partition: int, start: int, end: int
+) -> AsyncIterator[ConsumerRecord]:
+    """The committed records of one partition, from `start` up to but not including `end`."""
+    place = TopicPartition(topic, partition)
+    async with open_consumer(settings, fetch_max_wait_ms=10) as consumer:
+        consumer.assign([place])
+        consumer.seek(place, start)
+        while await consumer.position(place) < end:
+            for record in (await consumer.getmany(timeout_ms=100)).get(place, ()):
+                if record.offset < end:
+                    yield record

@@ -1,0 +1,117 @@
+"""The responses topic as whole fetches, read from wherever Redis says each partition stands."""
+
+import time
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, ConsumerRecord, TopicPartition
+from aiokafka.errors import NoOffsetForPartitionError, OffsetOutOfRangeError
+
+from kst_core.errors import TutorError
+
+BATCH_RECORDS = 4000
+_QUIET_SECONDS = 1.0
+
+
+class Fetch(NamedTuple):
+    """All the records of one partition from offset `start` up to `end`. Offsets can have gaps."""
+
+    partition: int
+    start: int
+    end: int
+    records: Sequence[ConsumerRecord]
+
+
+class Feed(ConsumerRebalanceListener):  # type: ignore[misc]
+    """Never trusts the group's offsets: `locate` says where each partition is to be read from."""
+
+    def __init__(
+        self,
+        consumer: AIOKafkaConsumer,
+        topic: str,
+        locate: Callable[[list[int]], Awaitable[list[int]]],
+    ) -> None:
+        self.consumer = consumer
+        self.topic = topic
+        self.positions: dict[int, int] = {}
+        self.assigned = False
+        self._locate = locate
+        self._adrift: set[int] = set()
+        self._heard: dict[int, float] = {}
+
+    def on_partitions_revoked(self, revoked: Iterable[TopicPartition]) -> None:
+        self.assigned = False
+        self.positions.clear()
+        self._adrift.clear()
+
+    def on_partitions_assigned(self, assigned: Iterable[TopicPartition]) -> None:
+        self.assigned = True
+        self.consumer.pause(*assigned)
+        self._adrift = {place.partition for place in assigned}
+
+    def relocate(self, partitions: Iterable[int]) -> None:
+        """Forget what was fetched from these partitions, and ask again where they stand."""
+        for partition in list(partitions):
+            if self.positions.pop(partition, None) is not None:
+                self._adrift.add(partition)
+
+    @property
+    def located(self) -> bool:
+        return self.assigned and not self._adrift
+
+    async def poll(self) -> list[Fetch]:
+        """Whatever has arrived, and an empty fetch for each partition that has been quiet.
+
+        The empty ones let the caller notice that Redis has lost data, and step over a gap.
+        """
+        if self._adrift:
+            await self._seek(sorted(self._adrift))
+        try:
+            arrived = await self.consumer.getmany(timeout_ms=200, max_records=BATCH_RECORDS)
+        except (OffsetOutOfRangeError, NoOffsetForPartitionError):
+            self.relocate(self.positions)
+            return []
+        records = {place.partition: some for place, some in arrived.items()}
+        now, fetches = time.monotonic(), []
+        for partition, start in list(self.positions.items()):
+            if some := records.get(partition, ()):
+                end = some[-1].offset + 1
+            elif now - self._heard[partition] >= _QUIET_SECONDS:
+                end = await self.consumer.position(TopicPartition(self.topic, partition))
+            else:
+                continue
+            self.positions[partition], self._heard[partition] = end, now
+            fetches.append(Fetch(partition, start, end, some))
+        return fetches
+
+    def lag(self, partition: int) -> int:
+        """How many offsets the broker was ahead at the last fetch."""
+        end = self.consumer.last_stable_offset(TopicPartition(self.topic, partition))
+        return max(0, (end or 0) - self.positions[partition])
+
+    async def _seek(self, partitions: list[int]) -> None:
+        places = [TopicPartition(self.topic, partition) for partition in partitions]
+        offsets = await self._locate(partitions)
+        firsts = await self.consumer.beginning_offsets(places)
+        ends = await self.consumer.end_offsets(places)
+        for place, offset in zip(places, offsets, strict=True):
+            _check_within(place, offset, firsts[place], ends[place])
+            if place.partition in self._adrift:
+                self._adrift.remove(place.partition)
+                self.consumer.seek(place, offset)
+                self.consumer.resume(place)
+                self.positions[place.partition], self._heard[place.partition] = offset, 0.0
+
+
+def _check_within(place: TopicPartition, offset: int, first: int, end: int) -> None:
+    where = f"Redis has applied {place.topic} partition {place.partition} up to offset {offset}"
+    if offset < first:
+        raise TutorError(
+            f"{where}, but retention has removed everything before {first}. Restore a Redis "
+            "backup taken since then, or start afresh under a new KST_TUTOR_PREFIX"
+        )
+    if offset > end:
+        raise TutorError(
+            f"{where}, but the log ends at {end}: Kafka has lost records. Restore the topic, "
+            "or start afresh under a new KST_TUTOR_PREFIX"
+        )

@@ -1,0 +1,81 @@
+"""Publishing in whole batches, and waiting until Kafka has them."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+from aiokafka import AIOKafkaProducer
+from aiokafka.errors import KafkaError
+from aiokafka.structs import RecordMetadata
+
+from streams.kafka.clients import REQUEST_SECONDS, client_options
+from streams.settings import Settings
+
+Message = tuple[bytes | None, bytes | None, int | None]
+"""Key, value, and a timestamp in milliseconds (None for now)."""
+Outbox = Mapping[tuple[str, int], Sequence[Message]]
+"""Messages by topic and partition."""
+
+_BATCH_BYTES = 512 * 1024
+
+
+class Publisher:
+    """An idempotent producer that is replaced after a failure, since one can stay stuck."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._producer: AIOKafkaProducer | None = None
+        self._starting = asyncio.Lock()
+
+    async def send(self, outbox: Outbox) -> dict[tuple[str, int], int]:
+        """Return, once all is acknowledged, the offset of each partition's last message."""
+        producer = self._producer or await self._start()
+        try:
+            async with asyncio.timeout(2 * REQUEST_SECONDS):
+                sent = [await _enqueue(producer, *to, messages) for to, messages in outbox.items()]
+                answers = await asyncio.gather(*(ack for acks, _ in sent for ack in acks))
+        except (KafkaError, TimeoutError):
+            if self._producer is producer:
+                await self.close()
+            raise
+        bases = {(answer.topic, answer.partition): answer.offset for answer in answers}
+        return {to: bases[to] + last for to, (acks, last) in zip(outbox, sent, strict=True) if acks}
+
+    async def close(self) -> None:
+        producer, self._producer = self._producer, None
+        if producer:
+            with suppress(KafkaError, TimeoutError):
+                await asyncio.wait_for(producer.stop(), 1)
+            await producer.client.close()
+
+    async def _start(self) -> AIOKafkaProducer:
+        async with self._starting:
+            if self._producer is None:
+                self._producer = AIOKafkaProducer(
+                    **client_options(self._settings),
+                    enable_idempotence=True,
+                    max_batch_size=_BATCH_BYTES,
+                )
+                try:
+                    await self._producer.start()
+                except BaseException:
+                    await self.close()
+                    raise
+            return self._producer
+
+
+async def _enqueue(
+    producer: AIOKafkaProducer, topic: str, partition: int, messages: Sequence[Message]
+) -> tuple[list[asyncio.Future[RecordMetadata]], int]:
+    """The acknowledgements to wait for, and the last message's place in the last batch."""
+    acks = []
+    batch = producer.create_batch()
+    for key, value, timestamp in messages:
+        if batch.append(timestamp=timestamp, key=key, value=value) is None:
+            acks.append(await producer.send_batch(batch, topic, partition=partition))
+            batch = producer.create_batch()
+            batch.append(timestamp=timestamp, key=key, value=value)
+    if messages:
+        batch.close()
+        acks.append(await producer.send_batch(batch, topic, partition=partition))
+    return acks, batch.record_count() - 1

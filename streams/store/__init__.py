@@ -1,0 +1,1 @@
+"""Learner state, answer history and applied offsets in Redis."""

@@ -1,0 +1,190 @@
+"""Reading and committing one batch: an atomic script per partition, one round trip for all."""
+
+from collections.abc import AsyncIterator, Sequence
+from hashlib import sha1
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+import msgpack
+from redis.exceptions import NoScriptError
+
+from kst_core.engine import Learners
+from kst_core.errors import TutorError
+from kst_core.events import Event
+from streams.journal import Origin
+from streams.store.connection import Client
+from streams.store.history import FINGERPRINT_BYTES
+from streams.store.mark import Mark
+
+LIVE = "live"
+
+_pack = msgpack.Packer(use_bin_type=False).pack  # Redis's MessagePack has no binary type
+
+
+class Keys(NamedTuple):
+    """One partition's keys. They share a hash tag, in every key space, for Redis Cluster."""
+
+    mark: str
+    states: str
+    history: str
+    erased: str
+
+
+class Query(NamedTuple):
+    partition: int
+    events: Sequence[Event] = ()
+    fingerprints: Sequence[bytes] = ()
+
+
+class Snapshot(NamedTuple):
+    """One partition at one instant. `stored` is the mark as Redis holds it: the commit's fence."""
+
+    stored: bytes
+    mark: Mark
+    learners: Learners
+
+
+class Commit(NamedTuple):
+    """Attributes:
+    learners, entries: new history entries, and whose each is.
+    """
+
+    partition: int
+    snapshot: Snapshot
+    states: dict[tuple[str, str], bytes]
+    learners: list[str]
+    entries: list[bytes]
+    erasures: list[str]
+
+
+def state_field(course_id: str, learner_id: str) -> str:
+    return f"{len(course_id)}:{course_id}{learner_id}"
+
+
+def _state_key(field: str) -> tuple[str, str]:
+    length, _, ids = field.partition(":")
+    return ids[: int(length)], ids[int(length) :]
+
+
+class _Script:
+    def __init__(self, name: str) -> None:
+        folder = files(__package__)
+        self.text = (folder / "pages.lua").read_text() + (folder / name).read_text()
+        self.sha = sha1(self.text.encode()).hexdigest()
+
+
+_READ, _COMMIT, _LEARNER = _Script("read.lua"), _Script("commit.lua"), _Script("learner.lua")
+
+
+class Store:
+    """One key space: the live one, or one that a replay fills."""
+
+    def __init__(
+        self, redis: Client, prefix: str, origin: Origin, space: str = LIVE, generation: str = ""
+    ) -> None:
+        self.redis = redis
+        self.origin = origin
+        self._prefix = prefix
+        self._space = space
+        self._generation = generation
+
+    def keys(self, partition: int) -> Keys:
+        base = f"{self._prefix}:{{{partition}}}:{self._space}"
+        return Keys(f"{base}:mark", f"{base}:states", f"{base}:history", f"{base}:erased")
+
+    async def marks(self, partitions: Sequence[int]) -> list[Mark]:
+        return [snapshot.mark for snapshot in await self.read([Query(p) for p in partitions])]
+
+    async def read(self, queries: Sequence[Query]) -> list[Snapshot]:
+        """Each partition's mark, with all that `step` needs to know about its events."""
+        wanted = [
+            list(dict.fromkeys([(e.course_id or "", e.learner_id) for e in query.events]))
+            for query in queries
+        ]
+        calls = []
+        for query, keys in zip(queries, wanted, strict=True):
+            fields = [state_field(*key) for key in keys]
+            learners = [event.learner_id for event in query.events]
+            fingerprints = [mark[:FINGERPRINT_BYTES] for mark in query.fingerprints]
+            calls.append((query.partition, [_pack((fields, learners, fingerprints))]))
+
+        snapshots = []
+        answers = await self._run(_READ, calls)
+        for query, keys, (stored, states, seen, erased) in zip(
+            queries, wanted, answers, strict=True
+        ):
+            known = Learners(
+                {key: state for key, state in zip(keys, states, strict=True) if state},
+                {query.fingerprints[n] for n in seen},
+                {query.events[n].learner_id for n in erased},
+            )
+            snapshots.append(Snapshot(stored or b"", self._mark(query.partition, stored), known))
+        return snapshots
+
+    async def commit(self, commits: Sequence[Commit]) -> list[bool]:
+        """For each partition, whether it was written: not if its mark had moved since the read."""
+        calls = []
+        for partition, snapshot, states, learners, entries, erasures in commits:
+            courses = snapshot.mark.versions
+            erased = [[who, *(state_field(course, who) for course in courses)] for who in erasures]
+            fields = [state_field(*key) for key in states]
+            changes = _pack((fields, list(states.values()), learners, entries, erased))
+            calls.append((partition, [snapshot.stored, snapshot.mark.encode(), changes]))
+        return [bool(written) for written in await self._run(_COMMIT, calls)]
+
+    async def pages_of(self, partition: int, learner_id: str) -> bytes:
+        """A learner's history entries, in no particular order."""
+        return bytes((await self._run(_LEARNER, [(partition, [learner_id.encode()])]))[0])
+
+    async def scan_states(self, partition: int) -> AsyncIterator[dict[tuple[str, str], bytes]]:
+        """States by course and learner id. Redis may yield one twice while it is being written."""
+        async for found in self._scan(self.keys(partition).states):
+            yield {_state_key(field.decode()): state for field, state in found.items()}
+
+    async def scan_history(self, partition: int) -> AsyncIterator[list[tuple[str, bytes]]]:
+        """Pages of history, each with its learner. Under writes, an entry may come twice."""
+        async for found in self._scan(self.keys(partition).history):
+            pages = ((field.partition(b":"), page) for field, page in found.items())
+            yield [(who.decode(), page) for (kind, _, who), page in pages if kind != b"n"]
+
+    async def _scan(self, key: str) -> AsyncIterator[dict[bytes, bytes]]:
+        cursor = 0
+        while True:
+            cursor, found = await self.redis.execute_command("HSCAN", key, cursor, "COUNT", 500)
+            yield found
+            if not cursor:
+                return
+
+    def _mark(self, partition: int, stored: bytes | None) -> Mark:
+        origin = self.origin
+        if not stored:
+            return Mark(origin.topic_id, origin.start(partition), generation=self._generation)
+        mark = Mark.decode(stored)
+        if mark.topic_id != origin.topic_id:
+            raise TutorError(
+                f"Redis holds state for another {self._prefix}.responses topic: the log was "
+                "recreated, or this is the wrong Kafka. Check KST_TUTOR_KAFKA, or start afresh "
+                "under a new KST_TUTOR_PREFIX"
+            )
+        return mark
+
+    async def _run(self, script: _Script, calls: list[tuple[int, list[bytes]]]) -> list[Any]:
+        """Both scripts are safe to repeat, so a server that has lost them gets their text."""
+        try:
+            return await self._pipeline("EVALSHA", script.sha, calls)
+        except NoScriptError:
+            return await self._pipeline("EVAL", script.text, calls)
+
+    async def _pipeline(
+        self, command: str, script: str, calls: list[tuple[int, list[bytes]]]
+    ) -> list[Any]:
+        pipeline = self.redis.pipeline(transaction=False)
+        for partition, arguments in calls:
+            keys = self.keys(partition)
+            pipeline.execute_command(command, script, len(keys), *keys, *arguments)
+        # redis-py would quote a failed command, and with it learners' ids, in the error.
+        answers: list[Any] = await pipeline.execute(raise_on_error=False)
+        for answer in answers:
+            if isinstance(answer, Exception):
+                raise answer
+        return answers

@@ -1,0 +1,126 @@
+"""The records of the models topic, and what they add up to. No I/O."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any, Literal
+from uuid import uuid4
+
+import orjson
+from pydantic import BaseModel, Field
+
+_PART_CHARACTERS = 100_000  # at most 600 kB once escaped, under Kafka's default record limit
+
+
+class Intent(BaseModel):
+    """A version, and the intent to activate it. Its offset is the version's number.
+
+    A course or parameters that it leaves out are those of `parent`, or else of the version
+    before. A body too large for one record comes ahead of it, in `parts` records.
+    """
+
+    type: Literal["version"] = "version"
+    format: Literal[1] = 1
+    token: str = Field(default_factory=lambda: uuid4().hex)
+    course_id: str
+    source: Literal["publish", "refit", "activate"]
+    parent: int | None = None
+    created_at: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    holds: list[Literal["course", "parameters"]] = []
+    summary: dict[str, Any] = {}
+    parts_from: int | None = None
+    body: dict[str, Any] | None = None
+
+
+class Part(BaseModel):
+    type: Literal["part"] = "part"
+    format: Literal[1] = 1
+    token: str
+    index: int
+    text: str
+
+
+class Pin(BaseModel):
+    """While a course is pinned, no refit activates."""
+
+    type: Literal["pin"] = "pin"
+    format: Literal[1] = 1
+    course_id: str
+    pinned: bool
+
+
+class Activation(BaseModel):
+    """Written to every home partition, so that a replay switches versions at the same offset.
+
+    The token keeps a record from naming a version that is only published later.
+    """
+
+    type: Literal["activate"]
+    course_id: str
+    model_version: int
+    token: str
+
+
+def split(token: str, body: dict[str, Any]) -> Iterator[Part]:
+    """Nothing if the body fits in one record."""
+    text = orjson.dumps(body).decode()
+    if len(text) > _PART_CHARACTERS:
+        for index, at in enumerate(range(0, len(text), _PART_CHARACTERS)):
+            yield Part(token=token, index=index, text=text[at : at + _PART_CHARACTERS])
+
+
+@dataclass(frozen=True)
+class Version:
+    """An intent that took effect, with the versions that hold its course and its parameters."""
+
+    number: int
+    intent: Intent
+    course_from: int
+    parameters_from: int | None
+
+    @property
+    def activation(self) -> Activation:
+        return Activation(
+            type="activate",
+            course_id=self.intent.course_id,
+            model_version=self.number,
+            token=self.intent.token,
+        )
+
+
+@dataclass
+class Versions:
+    """Every reader of the topic folds it to the same value."""
+
+    by_number: dict[int, Version] = field(default_factory=dict)
+    latest: dict[str, Version] = field(default_factory=dict)
+    course_numbers: dict[str, int] = field(default_factory=dict)
+    pinned: set[str] = field(default_factory=set)
+
+    def add(self, offset: int, record: Intent | Pin) -> None:
+        course = record.course_id
+        if isinstance(record, Pin):
+            (self.pinned.add if record.pinned else self.pinned.discard)(course)
+            return
+        latest = self.latest.get(course)
+        base = latest if record.parent is None else self.by_number.get(record.parent)
+        if record.source == "refit" and (base is not latest or course in self.pinned):
+            return
+        course_from = base.course_from if base else None
+        parameters_from = base.parameters_from if base else None
+        if "course" in record.holds:
+            course_from = offset
+        if "parameters" in record.holds:
+            parameters_from = offset
+        if course_from is not None:
+            intent = record.model_copy(update={"body": None})
+            self.by_number[offset] = Version(offset, intent, course_from, parameters_from)
+            self.latest[course] = self.by_number[offset]
+            self.course_numbers.setdefault(course, len(self.course_numbers))
+
+    def of(self, course_id: str) -> list[Version]:
+        return [v for v in self.by_number.values() if v.intent.course_id == course_id]
+
+    def vouch_for(self, activation: Activation) -> bool:
+        version = self.by_number.get(activation.model_version)
+        return version is not None and version.activation == activation

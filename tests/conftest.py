@@ -1,0 +1,48 @@
+import os
+from pathlib import Path
+from uuid import uuid4
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from streams.local.stack import local_stack
+from tests.harness import Deployment, container_stack, docker_answers
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of public data sets."""
+    folder = Path(os.environ.get("KST_TUTOR_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("the public data sets are absent: set KST_TUTOR_DATA to their folder")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def servers(tmp_path_factory):
+    """The addresses of a real Kafka and Redis, as environment variables."""
+    if running := os.environ.get("TEST_STACK"):  # the folder of a running `kst-tutor stack`
+        yield dict(line.split("=", 1) for line in Path(running, "env").read_text().split())
+    elif docker_answers():
+        with container_stack() as env:
+            yield env
+    else:
+        with local_stack(tmp_path_factory.mktemp("stack")) as stack:
+            yield stack.env
+
+
+@pytest.fixture
+def deployment(servers, tmp_path):
+    """A prefix of its own on the shared servers."""
+    env = servers | {"KST_TUTOR_PREFIX": f"t{uuid4().hex[:8]}", "KST_TUTOR_PARTITIONS": "3"}
+    with Deployment(env, tmp_path) as deployment:
+        yield deployment

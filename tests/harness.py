@@ -1,0 +1,134 @@
+"""The product as a platform sees it: the command, and a Kafka client with none of its code."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, contextmanager
+
+import yaml
+from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
+
+from streams.local.process import free_port
+from streams.local.servers import worker
+from streams.settings import ENV_PREFIX, Settings
+
+
+def command(*arguments, env=None, check=True):
+    """Run kst-tutor, and return the finished process."""
+    done = subprocess.run(
+        [sys.executable, "-m", "streams", *map(str, arguments)],
+        env=os.environ | (env or {}),
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    assert not check or done.returncode == 0, done.stderr
+    return done
+
+
+def eventually(condition, seconds=90):
+    """The condition's first true value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.05)
+    return value
+
+
+class Deployment(ExitStack):
+    def __init__(self, env, folder):
+        super().__init__()
+        self.env = env
+        self.folder = folder
+        self.prefix = env["KST_TUTOR_PREFIX"]
+        self.kafka = {"bootstrap.servers": env["KST_TUTOR_KAFKA"], "log_level": 0}
+
+    @property
+    def settings(self):
+        return Settings(**{k.removeprefix(ENV_PREFIX).lower(): v for k, v in self.env.items()})
+
+    def run(self, *arguments, check=True):
+        return command(*arguments, env=self.env, check=check)
+
+    def publish_course(self, course, *options):
+        path = self.folder / "course.yaml"
+        path.write_text(yaml.safe_dump(course))
+        self.run("course", "publish", path, *options)
+        return path
+
+    def start_worker(self, wait=True, **env):
+        """The worker's process, with its address as `url`."""
+        port = free_port()
+        process = self.enter_context(
+            worker(self.folder / f"worker-{port}.log", port, self.env | env)
+        )
+        process.url = f"http://127.0.0.1:{port}"
+        return process.wait_ready() if wait else process
+
+    def send(self, events, **config):
+        """Publish events (dicts, or raw bytes without a key) to the responses topic."""
+        producer = Producer(self.kafka | {"enable.idempotence": True} | config)
+        for event in events:
+            raw = not isinstance(event, dict)
+            key = None if raw or "learner_id" not in event else str(event["learner_id"])
+            producer.produce(f"{self.prefix}.responses", event if raw else json.dumps(event), key)
+        assert producer.flush(60) == 0
+
+    def read(self, topic, count, seconds=90):
+        """The records of a topic from its start, once there are at least `count`."""
+        name = f"{self.prefix}.{topic}"
+        consumer = Consumer(self.kafka | {"group.id": "reader", "enable.auto.commit": False})
+        try:
+            partitions = consumer.list_topics(name, 30).topics[name].partitions
+            consumer.assign([TopicPartition(name, p, OFFSET_BEGINNING) for p in partitions])
+            records, deadline = [], time.monotonic() + seconds
+            while (messages := consumer.consume(10_000, 0.2)) or len(records) < count:
+                assert time.monotonic() < deadline, f"{name} has {len(records)} of {count} records"
+                records += [json.loads(m.value()) for m in messages if not m.error()]
+            return records
+        finally:
+            consumer.close()
+
+
+def docker_answers():
+    import docker
+
+    try:
+        return docker.from_env(timeout=5).ping()
+    except docker.errors.DockerException:
+        return False
+
+
+@contextmanager
+def container_stack():
+    from testcontainers.core.container import DockerContainer
+    from testcontainers.core.wait_strategies import LogMessageWaitStrategy
+
+    from streams.local.programs import KAFKA_VERSION
+
+    kafka_port, redis_port = free_port(), free_port()
+    kafka = DockerContainer(f"apache/kafka:{KAFKA_VERSION}").with_envs(
+        KAFKA_NODE_ID="1",
+        KAFKA_PROCESS_ROLES="broker,controller",
+        KAFKA_CONTROLLER_QUORUM_VOTERS="1@localhost:9093",
+        KAFKA_CONTROLLER_LISTENER_NAMES="CONTROLLER",
+        KAFKA_LISTENERS=f"PLAINTEXT://:{kafka_port},CONTROLLER://:9093",
+        KAFKA_ADVERTISED_LISTENERS=f"PLAINTEXT://127.0.0.1:{kafka_port}",
+        KAFKA_AUTO_CREATE_TOPICS_ENABLE="false",
+        KAFKA_GROUP_INITIAL_REBALANCE_DELAY_MS="0",
+        KAFKA_GROUP_MIN_SESSION_TIMEOUT_MS="1000",
+        KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR="1",
+        KAFKA_TRANSACTION_STATE_LOG_REPLICATION_FACTOR="1",
+        KAFKA_TRANSACTION_STATE_LOG_MIN_ISR="1",
+    )
+    kafka.with_bind_ports(kafka_port, ("127.0.0.1", kafka_port))
+    kafka.waiting_for(LogMessageWaitStrategy("Kafka Server started"))
+    redis = DockerContainer("redis:8").with_bind_ports(6379, ("127.0.0.1", redis_port))
+    redis.waiting_for(LogMessageWaitStrategy("Ready to accept connections"))
+    with kafka, redis:
+        yield {
+            "KST_TUTOR_KAFKA": f"127.0.0.1:{kafka_port}",
+            "KST_TUTOR_REDIS": f"redis://127.0.0.1:{redis_port}/0",
+        }

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
+from pydantic_core import to_json
 
 from kst_core import limits
 
@@ -128,6 +129,8 @@ class Course(Strict):
         _check_unique("skill", (skill.id for skill in self.skills))
         _check_unique("item", (item.id for item in self.all_items))
         known = {skill.id for skill in self.skills}
+        if len(to_json(known)) > limits.SKILL_ID_BYTES:
+            raise ValueError(f"the skills' ids may take {limits.SKILL_ID_BYTES:,} bytes in all")
         mentions: list[tuple[str, Iterable[str]]] = [
             *((f"skill {s.id!r} requires", way) for s in self.skills for way in s.clauses),
             *((f"item {item.id!r} needs", item.skills) for item in self.all_items),

@@ -84,7 +84,9 @@ def step(
             if event.learner_id in learners.erased:
                 result.skipped += 1
             elif event.type == "erase":
-                _erase(learners, event.learner_id)
+                learners.erased.add(event.learner_id)
+                for course_id in models:
+                    learners.states.pop((course_id, event.learner_id), None)
                 result.erasures.append(event.learner_id)
                 if not silent:
                     result.records.append(report.erased(event, mark.hex()))
@@ -152,9 +154,3 @@ def interpret(models: Mapping[str, Model], event: Event) -> tuple[Model, int, in
     if event.attempt and event.attempt > 1:
         return model, bits, item
     return model, bits | COUNTED | answer, item
-
-
-def _erase(learners: Learners, learner_id: str) -> None:
-    learners.erased.add(learner_id)
-    for key in [key for key in learners.states if key[1] == learner_id]:
-        del learners.states[key]

@@ -1,12 +1,12 @@
 """Child processes that never outlive us."""
 
-import signal
 import socket
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from signal import SIGTERM
 from typing import Self
 
 from kst_core.errors import TutorError
@@ -77,9 +77,13 @@ class Process:
     def log_tail(self) -> str:
         return self.log.read_text(errors="replace")[-2000:]
 
-    def stop(self, how: signal.Signals = signal.SIGTERM) -> None:
+    def signal(self, number: int) -> None:
+        if self._child:
+            self._child.send_signal(number)
+
+    def stop(self, how: int = SIGTERM) -> None:
         if self._child and self._child.stdin:
-            self._child.send_signal(how)
+            self.signal(how)
             try:
                 self._child.wait(30)
             except subprocess.TimeoutExpired:

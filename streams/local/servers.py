@@ -5,7 +5,7 @@ import subprocess
 import sys
 import urllib.request
 from base64 import urlsafe_b64encode
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from uuid import uuid4
 
@@ -15,6 +15,7 @@ from kst_core.errors import TutorError
 from streams.local.process import Process, free_port, listening
 from streams.local.programs import kafka_classpath, program
 
+_KST_TUTOR = sys.executable, "-m", "streams"
 _JVM = "-Xmx768m", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Dlog4j2.level=WARN"
 
 
@@ -70,7 +71,9 @@ def redis_server(folder: Path, port: int, *options: str) -> Process:
     return Process("Redis", command, folder / "redis.log", answers)
 
 
-def worker(log: Path, port: int, env: Mapping[str, str]) -> Process:
+def worker(
+    log: Path, port: int, env: Mapping[str, str], command: Sequence[str] = _KST_TUTOR
+) -> Process:
     """A worker with these settings and none of the caller's own."""
 
     def ready() -> bool:
@@ -83,4 +86,4 @@ def worker(log: Path, port: int, env: Mapping[str, str]) -> Process:
 
     inherited = {k: v for k, v in os.environ.items() if not k.startswith("KST_TUTOR_")}
     settings = {**inherited, **env, "KST_TUTOR_HTTP": f"127.0.0.1:{port}"}
-    return Process("The worker", (sys.executable, "-m", "streams", "worker"), log, ready, settings)
+    return Process("The worker", (*command, "worker"), log, ready, settings)

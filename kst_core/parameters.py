@@ -4,19 +4,59 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from kst_core.course import Bkt, Probability, Strict
+from kst_core.course import Bkt, Probability, Skill, Strict
 from kst_core.kst.parameters import KstParameters
 from kst_core.predict.parameters import PredictorParameters
 
+_DEFAULTS = Bkt()
+
 
 class SkillParameters(Bkt):
+    """The last three are None unless fitted. Quit rates never affect the online update."""
+
+    forget: Probability | None = None  # type: ignore[assignment]
     quit0: Probability | None = None
     quit1: Probability | None = None
 
 
+class ItemParameters(Strict):
+    """What replaces a skill's values for one item, or one kind of item."""
+
+    learn: Probability | None = None
+    guess: Probability | None = None
+    slip: Probability | None = None
+
+
 class Parameters(Strict):
+    """Parameters outlive changes to the course, so ids that it does not have are ignored.
+
+    Attributes:
+        pooled: the estimate over all skills, for a skill that has no values of its own.
+        kinds: by kind of item, then by skill.
+        items: by item, then by skill.
+        groups: `init` by learner group, then by skill.
+    """
+
     format: Literal[1] = 1
     skills: dict[str, SkillParameters] = Field(default_factory=dict)
+    pooled: SkillParameters | None = None
+    kinds: dict[str, dict[str, ItemParameters]] = Field(default_factory=dict)
+    items: dict[str, dict[str, ItemParameters]] = Field(default_factory=dict)
+    groups: dict[str, dict[str, Probability]] = Field(default_factory=dict)
     kst: KstParameters = KstParameters()
     predictor: PredictorParameters | None = None
     diagnostics: dict[str, Any] = Field(default_factory=dict)
+
+    def bkt(self, skill: Skill) -> Bkt:
+        """The values in force: the skill's fitted ones, else its author's, else the pooled."""
+        fitted = self.skills.get(skill.id) or (self.pooled if skill.bkt == _DEFAULTS else None)
+        if fitted is None:
+            return skill.bkt
+        forget = skill.bkt.forget if fitted.forget is None else fitted.forget
+        return Bkt(
+            init=fitted.init,
+            learn=fitted.learn,
+            guess=fitted.guess,
+            slip=fitted.slip,
+            forget=forget,
+        )

@@ -64,6 +64,7 @@ class Item(Strict):
     slip: Probability | None = None
     guess: Probability | None = None
     choices: int | None = Field(None, ge=2)
+    kind: Id | None = None  # a class of items that can share fitted parameters
 
     @property
     def least_guess(self) -> float:

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from aiokafka import ConsumerRecord
 from pydantic import ValidationError
 
-from kst_core.engine import fingerprint, step
+from kst_core.engine import Result, fingerprint, step
 from kst_core.events import Event, Rejection, parse_event
 from kst_core.model import Model
 from kst_core.records import Rejected, encode
@@ -33,6 +33,7 @@ class Run:
     events: list[Event] = field(default_factory=list)
     fingerprints: list[bytes] = field(default_factory=list)
     then: tuple[ConsumerRecord, Activation] | None = None
+    result: Result = field(default_factory=Result)
 
 
 class Batch:
@@ -68,6 +69,7 @@ class Batch:
     ) -> None:
         """Step through one run, then switch versions if an activation ends it."""
         result = step(models, snapshot.learners, run.events, run.fingerprints, run.silent)
+        run.result = result
         outputs, topic_for = self.outputs, self._topics.for_type
         for record in result.records:
             message = record["learner_id"].encode(), encode(record), None

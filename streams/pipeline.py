@@ -17,10 +17,12 @@ class Progress:
     """Attributes:
     stale: partitions where Redis stood elsewhere. They must be read again from there.
     counts: the committed inputs, by outcome.
+    batches: those that were committed.
     """
 
     stale: list[int] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
+    batches: list[Batch] = field(default_factory=list)
 
 
 class Pipeline:
@@ -58,6 +60,7 @@ class Pipeline:
         for batch, written in zip(batches, await self.store.commit(commits), strict=True):
             if written:
                 progress.counts.update(batch.counts)
+                progress.batches.append(batch)
                 self.committed(batch.fetch)
             else:
                 progress.stale.append(batch.fetch.partition)

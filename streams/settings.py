@@ -23,6 +23,7 @@ class Settings(BaseSettings):
     refit_interval: float = Field(3600, gt=0)
 
     session_timeout: float = Field(10, ge=1)
+    http_timeout: float = Field(8, gt=0)  # under the 10 s after which many clients give up
     stall_timeout: float = Field(60, gt=0)
 
     kafka_security: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] | None = None

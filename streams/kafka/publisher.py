@@ -1,8 +1,8 @@
 """Publishing in whole batches, and waiting until Kafka has them."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
 
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
@@ -29,17 +29,24 @@ class Publisher:
 
     async def send(self, outbox: Outbox) -> dict[tuple[str, int], int]:
         """Return, once all is acknowledged, the offset of each partition's last message."""
-        producer = self._producer or await self._start()
-        try:
-            async with asyncio.timeout(2 * REQUEST_SECONDS):
-                sent = [await _enqueue(producer, *to, messages) for to, messages in outbox.items()]
-                answers = await asyncio.gather(*(ack for acks, _ in sent for ack in acks))
-        except (KafkaError, TimeoutError):
-            if self._producer is producer:
-                await self.close()
-            raise
+        async with self.producing(2 * REQUEST_SECONDS) as producer:
+            sent = [await _enqueue(producer, *to, messages) for to, messages in outbox.items()]
+            answers = await asyncio.gather(*(ack for acks, _ in sent for ack in acks))
         bases = {(answer.topic, answer.partition): answer.offset for answer in answers}
         return {to: bases[to] + last for to, (acks, last) in zip(outbox, sent, strict=True) if acks}
+
+    @asynccontextmanager
+    async def producing(self, seconds: float) -> AsyncIterator[AIOKafkaProducer]:
+        """The producer, for sends that fail unless they are acknowledged within `seconds`."""
+        producer = self._producer
+        try:
+            async with asyncio.timeout(seconds):
+                producer = producer or await self._start()
+                yield producer
+        except (KafkaError, TimeoutError):
+            if producer and self._producer is producer:
+                await self.close()
+            raise
 
     async def close(self) -> None:
         producer, self._producer = self._producer, None

@@ -47,7 +47,8 @@ class Deployment(ExitStack):
 
     @property
     def settings(self):
-        return Settings(**{k.removeprefix(ENV_PREFIX).lower(): v for k, v in self.env.items()})
+        own = {k: v for k, v in self.env.items() if k.startswith(ENV_PREFIX)}
+        return Settings(**{k.removeprefix(ENV_PREFIX).lower(): v for k, v in own.items()})
 
     def run(self, *arguments, check=True):
         return command(*arguments, env=self.env, check=check)

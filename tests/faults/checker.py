@@ -1,0 +1,156 @@
+"""Recompute everything from the log, and compare record by record.
+
+It shares the engine and the stored models with the product, but none of the stream's code: it reads
+Kafka with librdkafka, finds homes with aiokafka's murmur2, and reads Redis's hashes directly.
+"""
+
+import asyncio
+import json
+from collections import Counter
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cache
+
+import redis
+from aiokafka.partitioner import murmur2
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, TopicPartition
+
+from kst_core.engine import Learners, step
+from kst_core.events import Rejection, parse_event
+from kst_core.records import encode
+from streams.system import connect
+
+
+@dataclass
+class Verdict:
+    lost: int = 0
+    applied_twice: int = 0
+    conflicting_repeats: int = 0
+    stale_writes: int = 0
+    erased_returned: int = 0
+    stalls: int = 0
+
+
+def whole_topic(kafka, topic):
+    """Every committed message, each partition's in order."""
+    own = {"group.id": "checker", "enable.auto.commit": False, "enable.partition.eof": True}
+    consumer = Consumer(kafka | own | {"fetch.queue.backoff.ms": 10})
+    try:
+        unread = set(consumer.list_topics(topic, 60).topics[topic].partitions)
+        consumer.assign([TopicPartition(topic, p, OFFSET_BEGINNING) for p in unread])
+        while unread:
+            for message in consumer.consume(10_000, 0.05):
+                if not message.error():
+                    if message.partition() in unread:
+                        yield message
+                elif message.error().code() == KafkaError._PARTITION_EOF:
+                    unread.discard(message.partition())
+    finally:
+        consumer.close()
+
+
+class Offline:
+    """What the log says should have happened.
+
+    Attributes:
+        outputs: the hash of each output's bytes, by id. None where only its presence is checked.
+        at_home: (learner, event id) of the events that reached their learner's home.
+    """
+
+    def __init__(self, deployment, homes):
+        self.learners = Learners()
+        self.outputs = {}
+        self.answers = Counter()
+        self.at_home = set()
+        self.inputs = Counter()
+        self.models = asyncio.run(_all_models(deployment.settings))
+        self._active = [{} for _ in range(homes)]
+        self._home = cache(lambda learner: (murmur2(learner.encode()) & 0x7FFFFFFF) % homes)
+        for message in whole_topic(deployment.kafka, f"{deployment.prefix}.responses"):
+            self.inputs[message.partition()] += 1
+            if not self._take(message):
+                self.outputs[f"rejected-{message.partition()}-{message.offset()}"] = None
+
+    def _take(self, message):
+        """False if the record is to be rejected."""
+        value = message.value() or b""
+        try:
+            event = parse_event(value)
+        except Rejection:
+            return b'"activate"' in value and self._activate(message.partition(), json.loads(value))
+        if self._home(event.learner_id) != message.partition():
+            return True
+        self.at_home.add((event.learner_id, event.event_id))
+        event.occurred_at = datetime.fromtimestamp(message.timestamp()[1] / 1000, UTC)
+        result = step(self._active[message.partition()], self.learners, [event])
+        self.answers[event.learner_id] += len(result.applied)
+        self.outputs.update((record["id"], hash(encode(record))) for record in result.records)
+        return not result.rejected
+
+    def _activate(self, partition, order):
+        if partition < len(self._active):
+            active, model = self._active[partition], self.models[order["model_version"]]
+            if model.version >= active.get(order["course_id"], model).version:
+                active[order["course_id"]] = model
+        return True
+
+
+async def _all_models(settings):
+    async with connect(settings) as system:
+        return {n: await system.catalog.model(n) for n in list(system.journal.versions.by_number)}
+
+
+def check(deployment, homes, delivered):
+    """The verdict, and some totals that show how much was checked."""
+    offline = Offline(deployment, homes)
+    verdict = Verdict(lost=len(delivered - offline.at_home))
+    repeats = _check_outputs(deployment, offline, verdict)
+    counts = _check_redis(deployment, offline, verdict)
+    erased, versions = len(offline.learners.erased), len(offline.models)
+    return verdict, counts | {"repeated outputs": repeats, "erased": erased, "versions": versions}
+
+
+def _check_outputs(deployment, offline, verdict):
+    first, repeats = {}, 0
+    for topic in "mastery", "recommendations", "convergence", "rejected":
+        for message in whole_topic(deployment.kafka, f"{deployment.prefix}.{topic}"):
+            record, digest = json.loads(message.value()), hash(message.value())
+            name = record["id"]
+            repeats += name in first
+            if name not in offline.outputs and record.get("learner_id") in offline.learners.erased:
+                verdict.erased_returned += 1
+            elif first.setdefault(name, digest) != digest or (
+                offline.outputs.get(name, 0) not in (digest, None)
+            ):
+                verdict.conflicting_repeats += 1
+    verdict.lost += len(offline.outputs.keys() - first.keys())
+    return repeats
+
+
+def _check_redis(deployment, offline, verdict):
+    server = redis.Redis.from_url(deployment.env["KST_TUTOR_REDIS"])
+    states, entries, counts = {}, {}, Counter()
+    for partition, inputs in offline.inputs.items():
+        base = f"{deployment.prefix}:{{{partition}}}:live"
+        states |= server.hgetall(f"{base}:states")
+        for field, page in server.hscan_iter(f"{base}:history", count=1000):
+            kind, learner = field.decode().split(":", 1)
+            ids = [page[at : at + 8] for at in range(0, len(page), 20)]
+            entries.setdefault(learner, []).extend(ids if kind != "n" else ())
+        counted = json.loads(server.get(f"{base}:mark"))["counts"]
+        verdict.lost += max(0, inputs - sum(counted.values()))
+        verdict.applied_twice += max(0, sum(counted.values()) - inputs)
+        counts.update(counted)
+
+    erased = offline.learners.erased
+    for learner in offline.answers.keys() | entries.keys():
+        ids = entries.get(learner, [])
+        if learner in erased:
+            verdict.erased_returned += learner in entries
+        else:
+            verdict.applied_twice += len(ids) - len(set(ids))
+            verdict.lost += max(0, offline.answers[learner] - len(set(ids)))
+    for (course, learner), state in offline.learners.states.items():
+        verdict.stale_writes += states.pop(f"{len(course)}:{course}{learner}".encode(), 0) != state
+    verdict.erased_returned += len(states)
+    return dict(counts)

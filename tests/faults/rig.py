@@ -1,0 +1,188 @@
+"""Workers on a Kafka and Redis of their own, and the things that can go wrong with them."""
+
+import json
+import shutil
+import signal
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
+
+import redis
+from confluent_kafka import Consumer, ConsumerGroupTopicPartitions, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient, NewPartitions
+
+from streams.local.process import free_port
+from streams.local.servers import worker
+from tests.faults.checker import whole_topic
+from tests.faults.load import course
+from tests.harness import eventually
+
+STALL_SECONDS = 90
+
+
+class Rig:
+    def __init__(self, stack, deployment, workers=3):
+        self.stack, self.deployment = stack, deployment
+        self.topic = f"{deployment.prefix}.responses"
+        self.homes = self.partitions = deployment.settings.partitions
+        self.admin = AdminClient(deployment.kafka)
+        self.redis = redis.Redis.from_url(deployment.env["KST_TUTOR_REDIS"])
+        self.stalls = 0
+        self._editions = count(1)
+        for course_id in "algebra", "biology":
+            deployment.publish_course(course(course_id))
+        self.workers = [self._start() for _ in range(workers)]
+        self._await_workers()
+
+    def kill_at(self, step):
+        self._spring("SIGKILL", step).stop()
+        self.join()
+
+    def freeze_at(self, step):
+        """Stop a worker until the others have taken its partitions over and moved them on."""
+        victim = self._spring("SIGSTOP", step)
+        self.await_progress()
+        victim.signal(signal.SIGCONT)
+        time.sleep(1)
+        self.workers.append(victim)
+
+    def leave_and_join(self):
+        self.workers.pop(0).stop()
+        self.join()
+
+    def join(self):
+        self.workers.append(self._start())
+        self._await_workers()
+
+    def restart_broker(self):
+        self.stack.kafka.stop(signal.SIGKILL)
+        self.stack.kafka.start().wait_ready()
+
+    def restart_redis(self):
+        self.stack.redis.stop(signal.SIGKILL)
+        self.stack.redis.start().wait_ready()
+
+    def roll_back_redis(self):
+        """Take a backup, let the workers get past it, and restore it."""
+        folder = self.stack.redis.log.parent
+        self.redis.save()
+        self.await_progress()
+        time.sleep(1.5)  # the published marks are now ahead of the backup too
+        self.stack.redis.stop(signal.SIGKILL)
+        shutil.rmtree(folder / "appendonlydir")
+        (folder / "appendonlydir").mkdir()
+        (folder / "dump.rdb").rename(folder / "appendonlydir" / "appendonly.aof.1.base.rdb")
+        manifest = "file appendonly.aof.1.base.rdb seq 1 type b\n"
+        (folder / "appendonlydir" / "appendonly.aof.manifest").write_text(manifest)
+        self.stack.redis.start().wait_ready()
+
+    def flush_redis(self):
+        self.redis.flushall()
+
+    def activate_two_at_once(self):
+        paths = [self.deployment.folder / f"edition-{n}.json" for n in range(2)]
+        for path in paths:
+            path.write_text(json.dumps(course("algebra", next(self._editions))))
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(lambda path: self.deployment.run("course", "publish", path), paths))
+
+    def reset_group_offsets(self, to):
+        """Kafka only allows this while the group is empty."""
+        for process in self.workers:
+            process.stop()
+        offsets = self.ends() if to == "latest" else [0] * self.partitions
+        places = [TopicPartition(self.topic, p, offset) for p, offset in enumerate(offsets)]
+        request = [ConsumerGroupTopicPartitions(self.deployment.prefix, places)]
+
+        def accepted():
+            [answer] = self.admin.alter_consumer_group_offsets(request).values()
+            return not answer.exception() and not any(
+                place.error for place in answer.result().topic_partitions
+            )
+
+        eventually(accepted)
+        self.workers = [self._start() for _ in self.workers]
+        self._await_workers()
+
+    def add_partition(self):
+        self.partitions += 1
+        self.admin.create_partitions([NewPartitions(self.topic, self.partitions)])[
+            self.topic
+        ].result()
+
+    def publish_everything_again(self):
+        producer = Producer(self.deployment.kafka | {"partitioner": "murmur2_random"})
+        messages = [(m.value(), m.key()) for m in whole_topic(self.deployment.kafka, self.topic)]
+        for n, (value, key) in enumerate(messages):
+            producer.produce(self.topic, value, key)
+            if n % 50_000 == 0:
+                producer.flush(120)
+        assert producer.flush(120) == 0
+
+    def await_progress(self):
+        """Wait until all that is in the log now has been applied, and then something more."""
+        ends = self.ends()
+        self._await(lambda: self._reached([end + (p < self.homes) for p, end in enumerate(ends)]))
+
+    def drain(self):
+        """Forwards and refits add to the log, so it must be seen to stand still."""
+
+        def drained():
+            ends = self.ends()
+            return self._reached(ends) and ends == self.ends()
+
+        self._await(drained)
+
+    def ends(self):
+        consumer = Consumer(self.deployment.kafka | {"group.id": "rig"})
+        try:
+            places = (TopicPartition(self.topic, p) for p in range(self.partitions))
+            return [_patiently(consumer.get_watermark_offsets, place, 10)[1] for place in places]
+        finally:
+            consumer.close()
+
+    def _reached(self, ends):
+        keys = [f"{self.deployment.prefix}:{{{p}}}:live:mark" for p in range(len(ends))]
+        marks = _patiently(self.redis.mget, keys)
+        offsets = [json.loads(mark)["offset"] if mark else 0 for mark in marks]
+        return all(offset >= end for offset, end in zip(offsets, ends, strict=True))
+
+    def _await(self, condition):
+        deadline = time.monotonic() + STALL_SECONDS
+        while not condition():
+            for process in self.workers:
+                assert process.exit_code is None, f"a worker died:\n{process.log_tail()}"
+            if time.monotonic() > deadline:
+                self.stalls += 1
+                return
+            time.sleep(0.1)
+
+    def _spring(self, signal_name, step):
+        victim = self.workers.pop(0)
+        victim.trap.write_text(f"{signal_name} {step}")
+        victim.signal(signal.SIGUSR1)
+        self._await(lambda: not victim.trap.exists())
+        return victim
+
+    def _await_workers(self):
+        for process in self.workers:
+            process.wait_ready()
+
+    def _start(self):
+        port, folder = free_port(), self.deployment.folder
+        env = self.deployment.env | {"TRAP_FILE": str(folder / f"trap-{port}")}
+        program = sys.executable, "-m", "tests.faults.worker"
+        process = worker(folder / f"worker-{port}.log", port, env, program)
+        process.trap = folder / f"trap-{port}"
+        return self.deployment.enter_context(process)
+
+
+def _patiently(call, *arguments):
+    """A server that has just restarted refuses the first few calls."""
+    for _ in range(60):
+        try:
+            return call(*arguments)
+        except Exception:
+            time.sleep(0.5)
+    return call(*arguments)

@@ -1,0 +1,35 @@
+import pytest
+
+from streams.local.stack import local_stack
+from tests.faults.checker import Verdict
+from tests.faults.rig import Rig
+from tests.faults.suite import ONCE, REPEATABLE, rigged, run
+
+
+@pytest.fixture(scope="module")
+def stack(tmp_path_factory):
+    """Servers of its own, because this suite kills them."""
+    with local_stack(tmp_path_factory.mktemp("faults")) as stack:
+        yield stack
+
+
+def test_nothing_is_lost_or_counted_twice_under_every_fault(stack, tmp_path):
+    with rigged(stack, tmp_path, KST_TUTOR_REFIT_INTERVAL="20") as rig:
+        verdict, totals = run(rig, [*ONCE, *REPEATABLE], rate=400, learners=500)
+        models = rig.deployment.read("models", 4)
+    assert verdict == Verdict()
+    assert all(totals.values()), totals
+    assert any(record.get("source") == "refit" for record in models)
+
+
+def test_the_checker_notices_when_duplicates_are_applied(stack, tmp_path):
+    with rigged(stack, tmp_path, workers=1, SABOTAGE="deduplication") as rig:
+        verdict, _ = run(rig, [(Rig.publish_everything_again,)], rate=400, learners=50)
+    assert verdict.applied_twice > 0
+    assert verdict.conflicting_repeats > 0
+
+
+def test_the_checker_notices_when_a_stale_worker_commits(stack, tmp_path):
+    with rigged(stack, tmp_path, workers=2, SABOTAGE="offset check") as rig:
+        verdict, _ = run(rig, [(Rig.freeze_at, "published")], rate=400, learners=50)
+    assert verdict.stale_writes > 0

@@ -1,0 +1,136 @@
+import json
+import sys
+from base64 import b64decode
+
+import pytest
+import redis
+from confluent_kafka import TopicPartition
+from confluent_kafka.admin import AdminClient, NewTopic
+
+from kst_core.course import Course
+from streams.local.process import free_port
+from streams.local.servers import worker
+from streams.system import connect
+from streams.versions import Intent
+from tests.harness import eventually
+from tests.integration.platform import COURSE, answers, assert_mastery_follows
+
+
+def forget_everything(deployment):
+    server = redis.Redis.from_url(deployment.env["KST_TUTOR_REDIS"])
+    server.delete(*server.keys(f"{deployment.prefix}:*"))
+
+
+def stops_saying(process, words):
+    assert eventually(lambda: process.exit_code) == 1
+    assert words in process.log_tail()
+
+
+def test_redis_is_rebuilt_without_publishing_anything_twice(deployment):
+    deployment.publish_course(COURSE)
+    first = deployment.start_worker()
+    before, after = answers(1500), answers(50, first=1500)
+    deployment.send(before)
+    deployment.read("mastery", len(before))
+    first.stop()
+    assert first.exit_code == 0
+
+    forget_everything(deployment)
+    deployment.start_worker()
+    deployment.send(before + after)
+    assert_mastery_follows(deployment, before + after)
+
+
+def test_bad_records_are_rejected_with_their_cause_and_the_stream_goes_on(deployment):
+    deployment.publish_course(COURSE)
+    deployment.start_worker()
+    [good] = answers(1)
+    forged = {"type": "activate", "course_id": "c", "model_version": 0, "token": "guess"}
+    bad = [
+        (b"not json", "invalid_json", "JSON"),
+        (None, "invalid_json", "JSON"),
+        (b"[1]", "invalid_field", "object"),
+        ({k: v for k, v in good.items() if k != "event_id"}, "missing_field", "event_id"),
+        (good | {"correct": "maybe"}, "invalid_field", "correct"),
+        (good | {"correct": None}, "missing_field", "correct"),
+        (good | {"course_id": "physics"}, "unknown_course", "physics"),
+        (good | {"item_id": "q9"}, "unknown_item", "q9"),
+        (good | {"type": "start", "goal": ["z"]}, "unknown_skill", "'z'"),
+        (good | {"learner_id": "x" * 513}, "invalid_field", "learner_id"),
+        (good | {"padding": "x" * 300_000}, "too_large", "bytes"),
+        (forged, "unknown_version", "activate"),
+    ]
+    deployment.send([*(record for record, _, _ in bad), good])
+
+    assert_mastery_follows(deployment, [good])
+    rejected = deployment.read("rejected", len(bad))
+    found = {(b64decode(r["original"]), r["reason"]): r["message"] for r in rejected}
+    assert len(rejected) == len(bad)
+    for record, reason, words in bad:
+        sent = json.dumps(record).encode() if isinstance(record, dict) else record or b""
+        assert words in found[sent[:65536], reason]
+
+
+async def test_a_version_is_activated_even_if_its_publisher_stops_halfway(deployment):
+    deployment.start_worker()
+    async with connect(deployment.settings) as system:
+        body = {"course": COURSE}
+        await system.journal.append(
+            Intent(course_id="c", source="publish", holds=["course"], body=body)
+        )
+    assert {r["type"] for r in deployment.read("responses", 3)} == {"activate"}
+    deployment.send(answers(20))
+    assert_mastery_follows(deployment, answers(20))
+
+
+async def test_a_version_can_be_larger_than_a_kafka_record(deployment):
+    items = [{"id": f'"{n:0100}é', "skills": ["a"]} for n in range(16_000)]
+    course = Course(**COURSE, items=items)
+    async with connect(deployment.settings) as system:
+        version = await system.catalog.publish(Intent(course_id="c", source="publish"), course)
+    async with connect(deployment.settings) as system:
+        assert await system.catalog.course(version) == course
+
+
+def test_a_recreated_log_stops_the_worker(deployment):
+    deployment.publish_course(COURSE)
+    running = deployment.start_worker()
+    admin, topic = AdminClient(deployment.kafka), f"{deployment.prefix}.responses"
+    admin.delete_topics([topic])[topic].result()
+    eventually(lambda: not admin.create_topics([NewTopic(topic, 3)])[topic].exception())
+    stops_saying(running, "recreated")
+    assert "new KST_TUTOR_PREFIX" in deployment.run("worker", check=False).stderr
+
+
+def test_a_log_cut_short_by_retention_stops_the_rebuild(deployment):
+    deployment.publish_course(COURSE)
+    running = deployment.start_worker()
+    deployment.send(answers(100))
+    deployment.read("mastery", 100)
+    admin = AdminClient(deployment.kafka)
+    [cut] = admin.delete_records([TopicPartition(f"{deployment.prefix}.responses", 0, 1)]).values()
+    cut.result()
+    forget_everything(deployment)
+    stops_saying(running, "Restore a Redis backup")
+
+
+def test_a_bug_stops_the_worker_before_it_commits(deployment):
+    deployment.publish_course(COURSE)
+    bug = "import streams.batch as b; b.encode = None; import streams.__main__"
+    program = sys.executable, "-c", bug
+    with worker(deployment.folder / "bug.log", free_port(), deployment.env, program) as buggy:
+        deployment.send(answers(20), partitioner="murmur2_random")
+        stops_saying(buggy, "TypeError")
+    deployment.start_worker()
+    assert_mastery_follows(deployment, answers(20))
+
+
+@pytest.mark.parametrize("server", ["KAFKA", "REDIS"])
+def test_an_absent_server_is_named_without_a_traceback(deployment, server):
+    address = {"KAFKA": "127.0.0.1:{}", "REDIS": "redis://:hunter2@127.0.0.1:{}"}[server]
+    deployment.env[f"KST_TUTOR_{server}"] = address.format(free_port())
+    done = deployment.run("status", check=False)
+    assert done.returncode == 1
+    assert f"KST_TUTOR_{server}" in done.stderr
+    assert "Traceback" not in done.stderr
+    assert "hunter2" not in done.stderr

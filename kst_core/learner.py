@@ -34,17 +34,20 @@ HEADER = np.dtype(
         ("seq", "<u4"),
         ("touched", "<u4"),
         ("seed", "<u4"),  # from the learner's id, for random tie-breaks
-        ("spare", "<u4"),  # zero; keeps the evidence that follows aligned
-        ("residuals", "<f4", (3,)),  # running means of answer − prediction
+        ("answers", "<u4"),  # counted ones
+        ("outcomes", "<u4"),  # a bit for each of the latest answers, the newest lowest
+        ("form", "<f4", (4,)),  # running means of the answers, adjusted for their items' difficulty
         ("recent", "<i4", (RECENT,)),  # the items last answered, newest first
     ]
 )
 TRACE = np.dtype(
     [
         ("mastery", "<f8"),  # BKT's, as log-odds
-        ("recall", "<f4"),  # the prediction layer's own trace, as log-odds
         ("attempts", "<u4"),
-        ("last", "<u2"),  # the low bits of seq at the latest answer
+        ("rights", "<u2"),  # stops at its greatest value
+        ("outcomes", "u1"),  # as in the header, for this skill
+        ("form", "i1"),  # likewise, in fixed point
+        ("last", "<u2"),  # the low bits of the header's `answers`, just after the latest answer
         ("misses", "u1"),  # wrong answers in a row
     ]
 )
@@ -88,7 +91,7 @@ def blank_learner(variables: int) -> Learner:
 def new_state(learner_id: str) -> bytes:
     """The stored form of a learner who has sent nothing yet."""
     seed = crc32(learner_id.encode())
-    return np.array((FORMAT, ASSESSMENT, 0, 0, 0, seed, 0, 0, NO_ITEM), HEADER).tobytes()
+    return np.array((FORMAT, ASSESSMENT, 0, 0, 0, seed, 0, 0, 0, NO_ITEM), HEADER).tobytes()
 
 
 @kernel
@@ -162,5 +165,6 @@ def touch(learner: Learner, variable: int) -> bool:
     learner.flags[variable] |= TOUCHED
     learner.header[0].touched += 1
     trace = learner.traces[variable]
-    trace.mastery = trace.recall = trace.attempts = trace.last = trace.misses = 0
+    trace.mastery = trace.attempts = trace.last = trace.misses = 0
+    trace.rights = trace.outcomes = trace.form = 0
     return True

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kst_core.bkt.update import Tracer, advance, logistic, weigh
+from kst_core.bkt.update import Tracer, advance
 from kst_core.jit import Bools, Box, Floats, Ints, compiled, kernel
 from kst_core.kst.assess import CONTINUE, Assessor, marginal, observe, place, review
 from kst_core.layout import ItemMap, Numbering
@@ -13,10 +13,8 @@ from kst_core.learner import (
     COMPLETE,
     GOAL,
     GRANTED,
-    MASTERED,
     NO_ITEM,
     PRACTICE,
-    RECENT,
     Learner,
     pack,
     touch,
@@ -24,6 +22,7 @@ from kst_core.learner import (
 )
 from kst_core.practice.choose import Curriculum, choose, find_scope, reconsider
 from kst_core.predict.layer import Predictor, absorb, predict
+from kst_core.tracing import trace_answer
 
 # An event, as bits. With none set, the transition only looks at the learner.
 APPLIED = 1  # takes the next seq
@@ -96,10 +95,13 @@ def _apply(tables: Tables, event: int, item: int, group: int) -> Outcome:
     p_correct = 0.0
     if event & COUNTED:
         p_correct = predict(tables.predictor, learner, item, group)
-        _trace_skills(tables, item, event & RIGHT != 0, group)
-        absorb(tables.predictor, learner, item, group, event & RIGHT != 0, p_correct)
+        right = event & RIGHT != 0
+        trace_answer(tables.tracer, tables.items, learner, item, group, right, tables.updates)
+        absorb(tables.predictor, learner, item, right)
         _add_evidence(tables, item, event, assessing)
-        _remember(learner, item, assessing)
+        if assessing:
+            learner.asked[header.questions] = item
+            header.questions += 1
     if event & COUNTED or assessing:
         observe(tables.assessor, learner.evidence, assessing)
     if event & COUNTED:
@@ -147,30 +149,6 @@ def _redirect(tables: Tables, event: int) -> None:
 
 
 @kernel
-def _trace_skills(tables: Tables, item: int, right: bool, group: int) -> None:
-    """Give each of the item's skills the BKT update."""
-    learner, tracer = tables.learner, tables.tracer
-    first = tables.items.first_link[item]
-    for link in range(first, tables.items.first_link[item + 1]):
-        skill, bkt = tables.items.skill[link], tracer.links[link]
-        trace = learner.traces[skill]
-        if touch(learner, skill):
-            trace.mastery = tracer.init[group, skill]
-        before = trace.mastery
-        trace.mastery = advance(before + weigh(right, bkt.guess, bkt.slip), bkt.learn, bkt.forget)
-        trace.attempts += 1
-        trace.last = learner.header[0].seq
-        trace.misses = 0 if right else min(trace.misses + 1, 255)
-        if trace.mastery < tracer.threshold:
-            learner.flags[skill] &= ~MASTERED
-        elif right:
-            learner.flags[skill] |= MASTERED
-        update = tables.updates[link - first]
-        update[0], update[1], update[2] = trace.attempts, logistic(before), logistic(trace.mastery)
-        update[3] = learner.flags[skill] & MASTERED
-
-
-@kernel
 def _add_evidence(tables: Tables, item: int, event: int, assessing: bool) -> None:
     """Update the KST posterior. Outside an assessment, learners learn, so old failures fade."""
     row, evidence = tables.assessor.items[item], tables.learner.evidence
@@ -180,17 +158,6 @@ def _add_evidence(tables: Tables, item: int, event: int, assessing: bool) -> Non
     if not assessing:
         bkt = tables.tracer.links[tables.items.first_link[item]]
         evidence[variable] = advance(evidence[variable], bkt.learn, bkt.forget)
-
-
-@kernel
-def _remember(learner: Learner, item: int, assessing: bool) -> None:
-    header = learner.header[0]
-    for n in range(RECENT - 1, 0, -1):
-        header.recent[n] = header.recent[n - 1]
-    header.recent[0] = item
-    if assessing:
-        learner.asked[header.questions] = item
-        header.questions += 1
 
 
 @kernel

@@ -14,9 +14,7 @@ class Predictor(NamedTuple):
 
 
 @kernel
-def absorb(
-    predictor: Predictor, learner: Learner, item: int, group: int, right: bool, predicted: float
-) -> None:
+def absorb(predictor: Predictor, learner: Learner, item: int, right: bool) -> None:
     """Take in an answer. The BKT update has run, so a skill's first answer has `attempts` 1."""
 
 

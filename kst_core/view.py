@@ -1,11 +1,14 @@
 """A stored state, read without changing it."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.special import expit
 from typing_extensions import TypedDict
 
 from kst_core import report
 from kst_core.events import Event
+from kst_core.jit import Bytes, Floats, Ints
 from kst_core.learner import GOAL, GRANTED, MASTERED, TOUCHED, new_state
 from kst_core.model import SCRATCH, Model
 from kst_core.records import Phase, Recommendation
@@ -45,25 +48,42 @@ def next_item(model: Model, learner_id: str, state: bytes | None) -> Recommendat
     return report.recommendation(model, asking, f"current-{outcome[1]}", outcome)
 
 
-def describe(model: Model, learner_id: str, state: bytes | None) -> LearnerView:
-    skill_ids, learner = model.layout.skill_ids, model.tables.learner
-    marginals = np.empty(len(skill_ids))
+class Standing(NamedTuple):
+    """What takes no posterior to know. The arrays have one entry for each skill."""
+
+    seq: int
+    phase: Phase
+    flags: Bytes
+    mastery: Floats
+    attempts: Ints
+
+
+def standing(model: Model, learner_id: str, state: bytes | None) -> Standing:
+    learner, skills = model.tables.learner, len(model.layout.skill_ids)
     with SCRATCH:
         current = next_item(model, learner_id, state)
+        flags, traces = learner.flags[:skills].copy(), learner.traces[:skills]
+        touched = flags & TOUCHED != 0
+        mastery = expit(np.where(touched, traces["mastery"], model.tables.tracer.init[0, :skills]))
+        attempts = np.where(touched, traces["attempts"], 0)
+    return Standing(current["seq"], current["phase"], flags, mastery, attempts)
+
+
+def describe(model: Model, learner_id: str, state: bytes | None) -> LearnerView:
+    skill_ids = model.layout.skill_ids
+    marginals = np.empty(len(skill_ids))
+    with SCRATCH:
+        seq, phase, flags, mastery, attempts = standing(model, learner_id, state)
         probability = survey(model.boxed, marginals)
         likeliest = model.tables.assessor.state[: len(skill_ids)].nonzero()[0].tolist()
-        flags = learner.flags.copy()
-        touched = flags & TOUCHED != 0
-        mastery = expit(np.where(touched, learner.traces["mastery"], model.tables.tracer.init[0]))
-        attempts = np.where(touched, learner.traces["attempts"], 0)
     columns = (column.tolist() for column in (mastery, flags, attempts, marginals))
     inner, outer = model.structure.fringes(likeliest)
     return {
         "learner_id": learner_id,
         "course_id": model.course.id,
-        "seq": current["seq"],
+        "seq": seq,
         "model_version": model.version,
-        "phase": current["phase"],
+        "phase": phase,
         "goal": model.skills_where(flags & GOAL != 0),
         "skills": {
             skill: {
@@ -73,7 +93,7 @@ def describe(model: Model, learner_id: str, state: bytes | None) -> LearnerView:
                 "attempts": count,
                 "kst_probability": marginal,
             }
-            for skill, p, flag, count, marginal in zip(skill_ids, *columns, strict=False)
+            for skill, p, flag, count, marginal in zip(skill_ids, *columns, strict=True)
         },
         "state": [skill_ids[skill] for skill in likeliest],
         "probability": probability,

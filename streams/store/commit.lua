@@ -16,6 +16,28 @@ local function split(learner, pages)
   redis.call('HSET', HISTORY, source, table.concat(kept), target, table.concat(moved))
 end
 
+-- Delete a learner from one key space, and return the history entries that went.
+local function forget(state_key, history_key, erasure)
+  local learner, gone = erasure[1], {}
+  for page = 0, page_count(redis.call('HGET', history_key, 'n:' .. learner) or 0) - 1 do
+    gone[page + 1] = redis.call('HGET', history_key, page_field(page, learner)) or ''
+    redis.call('HDEL', history_key, page_field(page, learner))
+  end
+  redis.call('HDEL', history_key, 'n:' .. learner)
+  for n = 2, #erasure do redis.call('HDEL', state_key, erasure[n]) end
+  return table.concat(gone)
+end
+
+-- An erasure reaches replays at once. Until one meets it in the log, it keeps only the
+-- fingerprints of the learner's events, so that it still counts duplicates as live did.
+local function withhold(space, hash, erasure)
+  if redis.call('SISMEMBER', space .. ':erased', hash) == 1 then return end
+  local gone = forget(space .. ':states', space .. ':history', erasure)
+  local fingerprints = { redis.call('HGET', space .. ':withheld', hash) or '' }
+  for at = 1, #gone, ENTRY_BYTES do table.insert(fingerprints, string.sub(gone, at, at + 7)) end
+  redis.call('HSET', space .. ':withheld', hash, table.concat(fingerprints))
+end
+
 for n, field in ipairs(fields) do
   redis.call('HSET', STATES, field, states[n])
 end
@@ -26,13 +48,14 @@ for n, learner in ipairs(learners) do
   redis.call('HSET', HISTORY, field, (redis.call('HGET', HISTORY, field) or '') .. entries[n])
 end
 for _, erasure in ipairs(erasures) do
-  local learner = erasure[1]
-  for page = 0, page_count(redis.call('HGET', HISTORY, 'n:' .. learner) or 0) - 1 do
-    redis.call('HDEL', HISTORY, page_field(page, learner))
+  local hash = redis.sha1hex(erasure[1])
+  forget(STATES, HISTORY, erasure)
+  redis.call('SADD', ERASED, hash)
+  if MARK == TAG .. 'live:mark' then
+    for _, space in ipairs(redis.call('HKEYS', TAG .. 'spaces')) do
+      withhold(TAG .. space, hash, erasure)
+    end
   end
-  redis.call('HDEL', HISTORY, 'n:' .. learner)
-  for n = 2, #erasure do redis.call('HDEL', STATES, erasure[n]) end
-  redis.call('SADD', ERASED, redis.sha1hex(learner))
 end
 redis.call('SET', MARK, ARGV[2])
 return 1

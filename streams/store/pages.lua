@@ -4,6 +4,7 @@
 -- field "n:<learner>" counts the entries, and "<page>:<learner>" holds those whose fingerprint
 -- falls on that page. Looking one up or adding one touches a single page, however long the history.
 local MARK, STATES, HISTORY, ERASED = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
+local TAG = string.match(MARK, '^.*}:') -- what the keys of all the partition's key spaces begin with
 local ENTRY_BYTES, ENTRIES_PER_PAGE = 20, 48
 
 local function page_count(entries)

@@ -61,19 +61,34 @@ def state_field(course_id: str, learner_id: str) -> str:
     return f"{len(course_id)}:{course_id}{learner_id}"
 
 
-def _state_key(field: str) -> tuple[str, str]:
+def state_key(field: str) -> tuple[str, str]:
     length, _, ids = field.partition(":")
     return ids[: int(length)], ids[int(length) :]
 
 
-class _Script:
-    def __init__(self, name: str) -> None:
-        folder = files(__package__)
-        self.text = (folder / "pages.lua").read_text() + (folder / name).read_text()
+class Script:
+    """Lua that runs on one partition's keys, with what pages.lua defines."""
+
+    def __init__(self, body: str) -> None:
+        self.body = body
+        self.text = _lua("pages.lua") + body
         self.sha = sha1(self.text.encode()).hexdigest()
 
 
-_READ, _COMMIT, _LEARNER = _Script("read.lua"), _Script("commit.lua"), _Script("learner.lua")
+def _lua(name: str) -> str:
+    return (files(__package__) / name).read_text()
+
+
+_READ, COMMIT, _LEARNER = (Script(_lua(f"{name}.lua")) for name in ("read", "commit", "learner"))
+
+
+def commit_arguments(commit: Commit) -> list[bytes]:
+    _, snapshot, states, learners, entries, erasures = commit
+    courses = snapshot.mark.versions
+    erased = [[who, *(state_field(course, who) for course in courses)] for who in erasures]
+    fields = [state_field(*key) for key in states]
+    changes = _pack((fields, list(states.values()), learners, entries, erased))
+    return [snapshot.stored, snapshot.mark.encode(), changes]
 
 
 class Store:
@@ -109,7 +124,7 @@ class Store:
             calls.append((query.partition, [_pack((fields, learners, fingerprints))]))
 
         snapshots = []
-        answers = await self._run(_READ, calls)
+        answers = await self.run(_READ, calls)
         for query, keys, (stored, states, seen, erased) in zip(
             queries, wanted, answers, strict=True
         ):
@@ -123,23 +138,17 @@ class Store:
 
     async def commit(self, commits: Sequence[Commit]) -> list[bool]:
         """For each partition, whether it was written: not if its mark had moved since the read."""
-        calls = []
-        for partition, snapshot, states, learners, entries, erasures in commits:
-            courses = snapshot.mark.versions
-            erased = [[who, *(state_field(course, who) for course in courses)] for who in erasures]
-            fields = [state_field(*key) for key in states]
-            changes = _pack((fields, list(states.values()), learners, entries, erased))
-            calls.append((partition, [snapshot.stored, snapshot.mark.encode(), changes]))
-        return [bool(written) for written in await self._run(_COMMIT, calls)]
+        calls = [(commit.partition, commit_arguments(commit)) for commit in commits]
+        return [bool(written) for written in await self.run(COMMIT, calls)]
 
     async def pages_of(self, partition: int, learner_id: str) -> bytes:
         """A learner's history entries, in no particular order."""
-        return bytes((await self._run(_LEARNER, [(partition, [learner_id.encode()])]))[0])
+        return bytes((await self.run(_LEARNER, [(partition, [learner_id.encode()])]))[0])
 
     async def scan_states(self, partition: int) -> AsyncIterator[dict[tuple[str, str], bytes]]:
         """States by course and learner id. Redis may yield one twice while it is being written."""
         async for found in self._scan(self.keys(partition).states):
-            yield {_state_key(field.decode()): state for field, state in found.items()}
+            yield {state_key(field.decode()): state for field, state in found.items()}
 
     async def scan_history(self, partition: int) -> AsyncIterator[list[tuple[str, bytes]]]:
         """Pages of history, each with its learner. Under writes, an entry may come twice."""
@@ -168,8 +177,8 @@ class Store:
             )
         return mark
 
-    async def _run(self, script: _Script, calls: list[tuple[int, list[bytes]]]) -> list[Any]:
-        """Both scripts are safe to repeat, so a server that has lost them gets their text."""
+    async def run(self, script: Script, calls: list[tuple[int, list[bytes]]]) -> list[Any]:
+        """Every script is safe to repeat, so a server that has lost it gets its text."""
         try:
             return await self._pipeline("EVALSHA", script.sha, calls)
         except NoScriptError:

@@ -1,0 +1,1 @@
+"""Courses from the files of other tools."""

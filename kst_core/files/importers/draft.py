@@ -1,0 +1,43 @@
+"""A course being put together from one file or several."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from kst_core.course import Course
+from kst_core.files.course_file import build_course
+
+
+@dataclass
+class Draft:
+    """Attributes:
+    skills: the fields of each skill, by id.
+    items: the skills of each item; empty when the skills are the items.
+    settings: further fields of the course.
+    warnings: what was dropped or changed on the way in.
+    """
+
+    skills: dict[str, dict[str, Any]] = field(default_factory=dict)
+    items: dict[str, list[str]] = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+    def add_skills(self, ids: Iterable[str]) -> None:
+        for skill in ids:
+            self.skills.setdefault(skill, {})
+
+    def warn(self, what: str, cases: Sequence[str]) -> None:
+        if cases:
+            self.warnings.append(f"{what}: {some(cases)}")
+
+    def course(self, course_id: str) -> Course:
+        skills = [{"id": skill, **fields} for skill, fields in self.skills.items()]
+        items = [{"id": item, "skills": needed} for item, needed in self.items.items()]
+        fields = {"id": course_id, "skills": skills, "items": items or None, **self.settings}
+        return build_course(fields, "the imported course")
+
+
+def some(names: Sequence[str], shown: int = 5) -> str:
+    """The first few of many."""
+    rest = len(names) - shown
+    return ", ".join(names[:shown]) + (f" and {rest:,} more" if rest > 0 else "")

@@ -1,0 +1,88 @@
+"""Prerequisite lists, and the lists that name their skills."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from kst_core.course import Course
+from kst_core.errors import TutorError
+from kst_core.files.delimited import Table, find_table, plain
+from kst_core.files.importers.draft import Draft
+
+_BEFORE = "prerequisite prerequisites prereq prerequisiteid requires dependson before from source"
+_AFTER = "item itemid skill skillid topic topicid concept id dependent after to target"
+_NAMES = "name title label skillname"
+
+
+def read_prerequisites(path: Path, names: Path | None = None, course_id: str = "") -> Course:
+    """A course from a list of edges and, if given, the list of all its skills."""
+    draft = Draft()
+    if names:
+        add_names(draft, find_table(names))
+    add_edges(draft, read_edges(find_table(path)), closed=bool(names))
+    return draft.course(course_id or path.stem)
+
+
+def column(table: Table, headers: str) -> int | None:
+    """The first of some headers that the table has."""
+    present = [plain(header) for header in table.header]
+    return next((present.index(h) for h in headers.split() if h in present), None)
+
+
+def is_edge_list(table: Table) -> bool:
+    return column(table, _BEFORE) is not None
+
+
+def read_edges(table: Table) -> list[tuple[str, str]]:
+    """Pairs of a prerequisite and what it leads to. Either is "" beside a skill on its own."""
+    before, after = column(table, _BEFORE), column(table, _AFTER)
+    if before is not None and after is None and len(table.header) == 2:
+        after = 1 - before
+    if before is None or after is None:
+        raise TutorError(
+            f"{table.path}, line {table.line}: cannot tell which way the edges point; "
+            "name the columns `prerequisite` and `item` in a header"
+        )
+    return [(cells[before], cells[after]) for _, cells in table.filled_rows()]
+
+
+def add_names(draft: Draft, table: Table) -> None:
+    ids, names, repeated = column(table, _AFTER), column(table, _NAMES), []
+    if ids is None:
+        raise TutorError(f"{table.path}, line {table.line}: name the column of ids `item` or `id`")
+    seen = set()
+    for line, cells in table.filled_rows():
+        if not (skill := cells[ids]):
+            raise TutorError(f"{table.path}, line {line} has no id")
+        if skill in seen:
+            repeated.append(repr(skill))
+        seen.add(skill)
+        draft.add_skills([skill])
+        if names is not None and cells[names]:
+            draft.skills[skill].setdefault("name", cells[names])
+    draft.warn("listed more than once, and kept once", repeated)
+
+
+def add_edges(draft: Draft, edges: Iterable[tuple[str, str]], closed: bool = False) -> None:
+    """With `closed`, the draft has all its skills already, and an edge to any other dangles."""
+    kept: set[tuple[str, str]] = set()
+    dropped: dict[str, list[str]] = {}
+    for edge in edges:
+        before, after = edge
+        ends = [skill for skill in edge if skill]
+        if not closed:
+            draft.add_skills(ends)
+        if any(skill not in draft.skills for skill in ends):
+            fault = "dangling edges, to or from a skill that is not listed,"
+        elif before == after:
+            fault = "self-loops"
+        elif edge in kept:
+            fault = "repeated edges"
+        else:
+            if before and after:
+                kept.add(edge)
+                draft.skills[after].setdefault("requires", []).append(before)
+            continue
+        if ends:
+            dropped.setdefault(fault, []).append(f"{before!r} -> {after!r}")
+    for fault, cases in dropped.items():
+        draft.warn(f"{fault} were dropped", cases)

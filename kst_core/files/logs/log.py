@@ -1,0 +1,153 @@
+"""A log that has been read, as a course, as answers to fit, and as events to publish."""
+
+from collections import Counter
+from collections.abc import Callable, Container, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from itertools import chain, repeat
+from typing import Any
+
+import numpy as np
+
+from kst_core.answers import Answers
+from kst_core.course import Course
+from kst_core.errors import TutorError
+from kst_core.events import Event
+from kst_core.files.course_file import build_course
+from kst_core.files.logs.columns import Array, fill_gaps, occurrence
+from kst_core.files.logs.rows import Rows, content_hash, derived_ids
+
+_CHUNK = 10_000
+_EPOCH = datetime.fromtimestamp(0, UTC)
+
+
+@dataclass
+class Log:
+    """Attributes:
+    name: the file's name up to its first dot, or "log" for a frame.
+    skills: each item's skills.
+    skipped: the rows that are left out, by reason. `answers` adds what it leaves out.
+    notes: what the user should know about how the file was understood.
+    """
+
+    name: str
+    rows: Rows
+    skills: dict[str, tuple[str, ...]]
+    skipped: Counter[str]
+    notes: list[str]
+    _order_is_id: bool = False
+    _read_event_ids: Callable[[Array], Iterator[str]] | None = None
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def ids_depend_on_file(self) -> bool:
+        """Whether some answers have neither an id nor a time to tell them from another file's."""
+        rows = self.rows
+        placed = rows.time is not None or (self._order_is_id and rows.order is not None)
+        return not placed and (rows.event_key is None or not rows.event_key.all())
+
+    def course(self, id: str | None = None) -> Course:
+        """The log's own items and skills, sorted by id and with no structure."""
+        skills = sorted(set(chain.from_iterable(self.skills.values())))
+        course: dict[str, Any] = {"id": id or self.name, "skills": [{"id": s} for s in skills]}
+        if any(needed != (item,) for item, needed in self.skills.items()):
+            course["items"] = [{"id": item, "skills": s} for item, s in self.skills.items()]
+        return build_course(course, f"the course in {self.name}")
+
+    def unknown_items(self, known: Container[str]) -> Counter[str]:
+        """The number of answers to each item that is not known. Raises if none is."""
+        counts = zip(self.rows.item.values, self.rows.item.counts().tolist(), strict=True)
+        unknown = Counter({item: count for item, count in counts if item not in known})
+        if len(unknown) == len(self.skills):
+            raise TutorError(
+                f"the course has none of the log's items, such as {min(unknown)!r}; check the "
+                "course or, if its items are the log's skills, add `--column item_id=`"
+            )
+        return unknown
+
+    def answers(self, course: Course) -> Answers:
+        """The answers that the tutor would count: first attempts at the course's items."""
+        rows, index = self.rows, {item.id: n for n, item in enumerate(course.all_items)}
+        known = rows.item.each(index.__contains__)
+        retried = rows.attempt.each(lambda attempt: (attempt or 0) > 1)
+        self.skipped["an item that is not in the course"] = self.unknown_items(index).total()
+        self.skipped["a later attempt"] = int(np.count_nonzero(known & retried))
+        self.skipped = +self.skipped
+        if not (counted := known & ~retried).all():
+            rows = rows[counted].canonical()
+        if not len(rows):
+            raise TutorError(f"{self.name} holds no first attempts; add `--column attempt=`")
+
+        order = rows.by_learner()
+        right = rows.score.each(lambda score: score >= course.pass_score)
+        right = right & ~rows.hinted.each(bool) & ~rows.dont_know.each(bool)
+        time = None
+        if rows.time is not None:
+            time = fill_gaps(rows.time, rows.learner.codes)[order]
+            time /= 1e6
+        return Answers(
+            learner=rows.learner.codes[order].astype(np.int32),
+            item=rows.item[order].each(index.__getitem__, np.int32).copy(),
+            correct=right[order],
+            learner_ids=list(rows.learner.values),
+            time=time,
+            groups=_groups(rows, order),
+        )
+
+    def events(self, course_id: str, history: bool = False) -> Iterator[Event]:
+        """The events, in the order in which they apply. They are made a few at a time."""
+        for chunk in self.records(course_id, history):
+            for record in chunk:
+                yield Event(**record)
+
+    def records(self, course_id: str, history: bool = False) -> Iterator[list[dict[str, Any]]]:
+        """The same events in chunks, as the fields that the responses topic takes."""
+        order, repeats = self.rows.in_order(), occurrence(*self.rows.identity)
+        salt = content_hash(self.rows) if self.ids_depend_on_file else ""
+        given: Iterator[str] = repeat("")
+        if self._read_event_ids and self.rows.source_row is not None:
+            given = self._read_event_ids(self.rows.source_row[order])
+        constants = {"course_id": course_id} | ({"history": True} if history else {})
+        for at in range(0, len(order), _CHUNK):
+            chosen = order[at : at + _CHUNK]
+            rows = self.rows[chosen]
+            ids = [next(given) for _ in range(len(rows))]
+            if not all(ids):
+                derived = derived_ids(rows, repeats[chosen], salt)
+                ids = [own or made for own, made in zip(ids, derived, strict=True)]
+            yield _records(rows, ids, constants)
+
+
+def _groups(rows: Rows, order: Array) -> list[str | None] | None:
+    """Each learner's group is the first that the learner's rows name."""
+    if not any(rows.group.values):
+        return None
+    named = order[rows.group.each(bool)[order]]
+    learners, first = np.unique(rows.learner.codes[named], return_index=True)
+    groups = dict(zip(learners.tolist(), rows.group[named[first]].tolist(), strict=True))
+    return [groups.get(learner) for learner in range(len(rows.learner.values))]
+
+
+def _records(rows: Rows, ids: list[str], constants: dict[str, Any]) -> list[dict[str, Any]]:
+    records: list[dict[str, Any]] = [
+        {"event_id": event_id, "learner_id": learner, "item_id": item, **result, **constants}
+        for event_id, learner, item, result in zip(
+            ids,
+            rows.learner.tolist(),
+            rows.item.tolist(),
+            rows.score.map(lambda s: {"correct": s == 1} if s in (0, 1) else {"score": s}).tolist(),
+            strict=True,
+        )
+    ]
+    if rows.time is not None:
+        for record, time in zip(records, rows.time.tolist(), strict=True):
+            if time == time:
+                record["occurred_at"] = _EPOCH + timedelta(0, 0, time)
+    for name in "attempt", "hinted", "dont_know", "group":
+        if any((column := getattr(rows, name)).values):
+            for record, value in zip(records, column.tolist(), strict=True):
+                if value:
+                    record[name] = value
+    return records

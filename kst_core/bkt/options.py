@@ -12,6 +12,7 @@ NonNegative = Annotated[float, Field(ge=0)]
 
 NAMES: tuple[Name, ...] = ("init", "learn", "guess", "slip", "forget", "quit0", "quit1")
 CEILINGS: dict[Name, float] = {"guess": 0.5, "slip": 0.5, "forget": 0.5}
+MARGIN = 1e-3  # a fitted guess + slip stays this far below 1
 
 
 class BktOptions(Strict):
@@ -25,6 +26,7 @@ class BktOptions(Strict):
         learn_by: likewise for learn.
         init_by_group: fit init for each learner group.
         fixed: parameters to hold at a value or, with None, at each skill's starting value.
+            Naming forget or a quit rate here or in `bounds` brings it into the model.
         bounds: the least and greatest value of a parameter, in place of 0 and `CEILINGS` or 1.
         starts: starting points for each skill. Eight cost the same as one.
         pooling: the weight, in observations, of the course's pooled estimate in each skill's.
@@ -50,6 +52,14 @@ class BktOptions(Strict):
     active_days: NonNegative = 14.0
     tolerance: float = Field(1e-4, gt=0)
     max_rounds: int = Field(300, ge=1, le=1_000_000)
+
+    @property
+    def forgets(self) -> bool:
+        return self.forget or "forget" in self.fixed.keys() | self.bounds.keys()
+
+    @property
+    def quits(self) -> bool:
+        return self.quit or not {"quit0", "quit1"}.isdisjoint([*self.fixed, *self.bounds])
 
     def limits(self, name: Name) -> tuple[float, float]:
         if (value := self.fixed.get(name)) is not None:

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from kst_core.bkt.options import MARGIN
 from kst_core.bkt.update import Tracer
-from kst_core.course import Bkt, Course
+from kst_core.course import Bkt, Course, Item, Skill
 from kst_core.layout import Layout
 from kst_core.parameters import Parameters
 
@@ -15,15 +16,43 @@ def build_tracer(
     course: Course, parameters: Parameters, layout: Layout
 ) -> tuple[Tracer, dict[str | None, int]]:
     """The tracer, and the row of `init` for each learner group."""
-    skills = {skill.id: skill.bkt for skill in course.skills} | parameters.skills
-    links = []
-    for item in layout.items:
-        for skill in item.skills:
-            bkt = skills.get(skill, Bkt())
-            guess = max(bkt.guess if item.guess is None else item.guess, item.least_guess, EDGE)
-            slip = max(bkt.slip if item.slip is None else item.slip, EDGE)
-            links.append((guess, slip, min(bkt.learn, 1 - EDGE), min(bkt.forget, 1 - EDGE)))
-    init = np.clip([[skills.get(v[0], Bkt()).init for v in layout.variables]], EDGE, 1 - EDGE)
+    taught = {skill.id: skill for skill in course.skills}
+    names = {name for variable in layout.variables for name in variable}
+    skills = {name: parameters.bkt(taught.get(name) or Skill(id=name)) for name in names}
+    links = [
+        _link(item, skill, skills[skill], parameters)
+        for item in layout.items
+        for skill in item.skills
+    ]
+
+    groups: dict[str | None, int] = {name: n for n, name in enumerate(sorted(parameters.groups), 1)}
+    init = np.tile([skills[v[0]].init for v in layout.variables], (len(groups) + 1, 1))
+    for group, values in parameters.groups.items():
+        for skill in values.keys() & layout.skill_index.keys():
+            init[groups[group], layout.skill_index[skill]] = values[skill]
+    init = init.clip(EDGE, 1 - EDGE)
+
     mastery = min(course.practice.mastery, 1 - EDGE)
     threshold = float(np.log(mastery / (1 - mastery)))
-    return Tracer(np.log(init / (1 - init)), np.array(links, LINK), threshold), {}
+    return Tracer(np.log(init / (1 - init)), np.array(links, LINK), threshold), groups
+
+
+def _link(item: Item, skill: str, bkt: Bkt, parameters: Parameters) -> tuple[float, ...]:
+    """The skill's values, replaced by its kind's, by the item's fitted ones, then by its own."""
+    guess, slip, learn = bkt.guess, bkt.slip, bkt.learn
+    for section in parameters.kinds.get(item.kind or ""), parameters.items.get(item.id):
+        if section and (fitted := section.get(skill)):
+            guess = guess if fitted.guess is None else fitted.guess
+            slip = slip if fitted.slip is None else fitted.slip
+            learn = learn if fitted.learn is None else fitted.learn
+    guess = max(guess if item.guess is None else item.guess, item.least_guess)
+    slip = slip if item.slip is None else item.slip
+    # Values from different sources can sum to 1 or more, and a wrong answer would then beat a
+    # right one. The one that the item does not give yields.
+    if guess + slip >= 1 and item.slip is None:
+        slip = 1 - MARGIN - guess
+    elif guess + slip >= 1:
+        guess = max(1 - MARGIN - slip, item.least_guess)
+    learn = min(learn, 1 - EDGE)
+    forget = min(bkt.forget, 1 - learn, 1 - EDGE)
+    return min(max(guess, EDGE), 1 - 2 * EDGE), min(max(slip, EDGE), 1 - 2 * EDGE), learn, forget

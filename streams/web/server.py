@@ -1,27 +1,123 @@
 """The worker's HTTP server."""
 
+import asyncio
+import logging
+import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import cache
 
 from aiohttp import web
+from aiohttp.typedefs import Handler, Middleware
+from prometheus_client import CONTENT_TYPE_LATEST
 
+from kst_core import limits
+from kst_core.errors import TutorError
 from streams.agents.tutor import Tutor
+from streams.kafka.publisher import Publisher
+from streams.metrics import Metrics
+from streams.system import OUTAGES
+from streams.web import openapi
+from streams.web.answers import answer, explain_failures
+from streams.web.api import Api
+from streams.web.dashboard import Dashboard
+from streams.web.guard import Guard, check_exposure
+from streams.web.reader import Reader
+from streams.web.replies import Replies
+
+log = logging.getLogger(__name__)
+
+# The page and its files hold no data, and a browser cannot send a token for them.
+_PUBLIC = {"/health", "/ready", "/metrics", "/", "/static/{name}"}
+_LINE_BYTES = 2 * 12 * limits.ID_LENGTH + 1024  # two ids of four-byte characters, escaped
+_SCRAPE_SECONDS = 3  # in an outage, what the worker itself knows still gets out
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; connect-src 'self'; img-src 'self'; "
+        "style-src 'self' 'unsafe-inline'; "  # Plotly writes its own style elements
+        "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    ),
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
 
 
 @asynccontextmanager
 async def serve(tutor: Tutor) -> AsyncIterator[None]:
+    system, settings = tutor.system, tutor.system.settings
+    check_exposure(settings)
+    guard, metrics = Guard(settings), Metrics(tutor)
+    reader, replies = Reader(system), Replies(system)
+    publisher = Publisher(settings)  # its own, so that a request never queues behind outputs
+    tutor.observers += replies.observe, metrics.observe
+
+    app = web.Application(
+        middlewares=[_front_door(guard, metrics), explain_failures],
+        client_max_size=limits.RECORD_BYTES,
+    )
+    app.add_routes(Api(reader, replies, publisher).routes())
+    app.add_routes(Dashboard(reader, guard).routes())
+    app.add_routes(_operations(tutor, reader, metrics))
+    runner = web.AppRunner(app, access_log=None, max_line_size=_LINE_BYTES, shutdown_timeout=1)
+    await runner.setup()
+    async with AsyncExitStack() as stack:
+        for close in publisher.close, reader.close, runner.cleanup, replies.close:  # last first
+            stack.push_async_callback(close)
+        try:
+            await web.TCPSite(runner, *settings.http_address).start()
+        except OSError as error:
+            raise TutorError(
+                f"cannot listen on {settings.http} ({error.strerror}). Set KST_TUTOR_HTTP to a "
+                "free port; every worker on a machine needs its own"
+            ) from None
+        log.info("serving http://%s", settings.http)
+        yield
+
+
+def _front_door(guard: Guard, metrics: Metrics) -> Middleware:
+    @web.middleware
+    async def admit(request: web.Request, handler: Handler) -> web.StreamResponse:
+        resource = request.match_info.route.resource
+        route = resource.canonical if resource else "unknown"
+        began, status = time.monotonic(), 500
+        try:
+            refusal = guard.refuse(request, public=route in _PUBLIC)
+            response = await handler(request) if refusal is None else refusal
+            for name, value in _HEADERS.items():
+                response.headers.setdefault(name, value)
+            status = response.status
+            return response
+        finally:
+            metrics.requests.labels(route, status).observe(time.monotonic() - began)
+
+    return admit
+
+
+def _operations(tutor: Tutor, reader: Reader, metrics: Metrics) -> list[web.RouteDef]:
+    document = cache(openapi.document)
+
     async def health(_: web.Request) -> web.Response:
-        return web.json_response({"healthy": tutor.healthy}, status=200 if tutor.healthy else 503)
+        return answer({"healthy": tutor.healthy}, 200 if tutor.healthy else 503)
 
     async def ready(_: web.Request) -> web.Response:
-        return web.json_response({"ready": tutor.ready}, status=200 if tutor.ready else 503)
+        return answer({"ready": tutor.ready}, 200 if tutor.ready else 503)
 
-    app = web.Application()
-    app.add_routes([web.get("/health", health), web.get("/ready", ready)])
-    runner = web.AppRunner(app, access_log=None)
-    await runner.setup()
-    try:
-        await web.TCPSite(runner, *tutor.system.settings.http_address).start()
-        yield
-    finally:
-        await runner.cleanup()
+    async def scrape(_: web.Request) -> web.Response:
+        try:
+            status = (await asyncio.wait_for(reader.status(), _SCRAPE_SECONDS))[0]
+        except OUTAGES:
+            status = None
+        body = metrics.render(status)
+        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+    async def describe(_: web.Request) -> web.Response:
+        return answer(document())
+
+    return [
+        web.get("/health", health),
+        web.get("/ready", ready),
+        web.get("/metrics", scrape),
+        web.get("/openapi.json", describe),
+    ]

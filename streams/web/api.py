@@ -1,0 +1,127 @@
+"""The routes that platforms call."""
+
+import asyncio
+from typing import Literal
+
+from aiohttp import web
+from pydantic import TypeAdapter, ValidationError
+
+from kst_core import view
+from kst_core.course import Id
+from kst_core.engine import interpret
+from kst_core.errors import explain
+from kst_core.events import Event, Rejection, parse_event
+from kst_core.records import Recommendation
+from streams import reads
+from streams.kafka.publisher import Publisher
+from streams.web.answers import RETRY, Refusal, answer, problem
+from streams.web.reader import Reader
+from streams.web.replies import HEADER, Replies, Verdict
+
+_ID: TypeAdapter[str] = TypeAdapter(Id)
+_ERASED = "learner_id: this learner was erased; a returning person needs a new id"
+
+
+class Duplicate(Recommendation):
+    """The learner's current recommendation, in answer to an event that was applied before."""
+
+    duplicate: Literal[True]
+
+
+class Api:
+    def __init__(self, reader: Reader, replies: Replies, publisher: Publisher) -> None:
+        self._system = reader.system
+        self._reader = reader
+        self._replies = replies
+        self._publisher = publisher
+
+    def routes(self) -> list[web.RouteDef]:
+        learner = "/v1/courses/{course:[^/]+}/learners/{learner:[^/]+}"  # the default bars braces
+        return [
+            web.post("/v1/events", self.post_event),
+            web.get(learner, self.get_learner),
+            web.get(f"{learner}/next", self.get_next),
+            # Clients drop `.` and `..` from a path, however they are escaped.
+            web.get("/v1/learner", self.get_learner),
+            web.get("/v1/learner/next", self.get_next),
+        ]
+
+    async def post_event(self, request: web.Request) -> web.Response:
+        body = await request.read()
+        event = parse_event(body)
+        if event.type != "erase":
+            await self._reader.read(lambda: self._check(event))
+        verdict = await self._submit(event, body)
+        if verdict is None:
+            message = "the event is stored but not applied yet; send it again with the same id"
+            return problem(202, "pending", message, RETRY)
+        if verdict.problem:
+            return answer(verdict.problem, 422)
+        if verdict.recommendation:
+            return answer(verdict.recommendation)
+        if verdict.outcome == "ignored" and event.type != "erase":
+            found = await self._reader.read(lambda: reads.find(self._system, event))
+            if found.erased:
+                raise Refusal(410, "erased", _ERASED)
+            if not event.history:
+                current = view.next_item(found.model, event.learner_id, found.state)
+                return answer(Duplicate(**current, duplicate=True))
+        return web.Response(status=204)
+
+    async def get_learner(self, request: web.Request) -> web.Response:
+        learner, found = await find_learner(self._reader, request)
+        return answer(view.describe(found.model, learner, found.state))
+
+    async def get_next(self, request: web.Request) -> web.Response:
+        learner, found = await find_learner(self._reader, request)
+        return answer(view.next_item(found.model, learner, found.state))
+
+    async def _check(self, event: Event) -> None:
+        """Keep what the stream would reject out of the log."""
+        try:
+            await self._interpret(event)
+        except Rejection as rejection:
+            if not rejection.reason.startswith("unknown"):
+                raise
+            await self._system.journal.catch_up()  # it may have been published a moment ago
+            await self._interpret(event)
+
+    async def _interpret(self, event: Event) -> None:
+        catalog, course = self._system.catalog, event.course_id or ""
+        latest = catalog.versions.latest.get(course)
+        interpret({course: await catalog.model(latest.number)} if latest else {}, event)
+
+    async def _submit(self, event: Event, body: bytes) -> Verdict | None:
+        """None if the event is in Kafka, but no verdict came in time."""
+        system, seconds = self._system, self._system.settings.http_timeout
+        deadline = asyncio.get_running_loop().time() + seconds
+        with self._replies.expect() as (ticket, verdict):
+            async with self._publisher.producing(seconds) as producer:
+                await producer.send_and_wait(
+                    system.topics.responses,
+                    body,
+                    key=event.learner_id.encode(),
+                    partition=reads.home_of(system, event.learner_id),
+                    headers=[(HEADER, ticket.encode())],
+                )
+            try:
+                async with asyncio.timeout_at(deadline):
+                    return await verdict
+            except TimeoutError:
+                return None
+
+
+def id_in(request: web.Request, name: str) -> str:
+    """An id from the path or, on routes that have none there, from the query."""
+    try:
+        return _ID.validate_python((request.match_info or request.query).get(name, ""))
+    except ValidationError as error:
+        raise Rejection("invalid_field", f"{name}: {explain(error)}") from None
+
+
+async def find_learner(reader: Reader, request: web.Request) -> tuple[str, reads.Found]:
+    asking = Event("-", id_in(request, "learner"), id_in(request, "course"))
+    found = await reader.read(lambda: reads.find(reader.system, asking))
+    if found.erased:
+        raise Refusal(404, "erased", _ERASED)
+    return asking.learner_id, found

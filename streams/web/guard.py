@@ -1,0 +1,85 @@
+"""Who may ask: whoever has the token or, where none is set, programs on this machine."""
+
+import hmac
+import socket
+from ipaddress import ip_address
+
+from aiohttp import web
+from yarl import URL
+
+from kst_core.errors import TutorError
+from streams.settings import Settings
+from streams.web.answers import problem
+
+CHALLENGE = {"WWW-Authenticate": 'Bearer realm="kst-tutor"'}
+
+
+def check_exposure(settings: Settings) -> None:
+    """Refuse an address that cannot be used, or that would open learners' data to a network."""
+    host, port = settings.http_address
+    if not 0 < port < 2**16:
+        raise TutorError("KST_TUTOR_HTTP: the port must be between 1 and 65535")
+    try:
+        addresses = [str(found[4][0]) for found in socket.getaddrinfo(host, port)]
+    except (OSError, UnicodeError):
+        raise TutorError(f"KST_TUTOR_HTTP: cannot resolve the host {host!r}") from None
+    if not _token(settings) and not all(map(_is_loopback, addresses)):
+        raise TutorError(
+            f"KST_TUTOR_HTTP is {settings.http}, which other machines can reach. Set "
+            "KST_TUTOR_TOKEN to a long random secret, or listen on 127.0.0.1"
+        )
+
+
+class Guard:
+    def __init__(self, settings: Settings) -> None:
+        self._token = _token(settings)
+        self._names = {"localhost", settings.http_address[0].lower()}
+
+    def lacks_token(self, request: web.Request) -> bool:
+        if not self._token:
+            return False
+        scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+        return scheme.lower() != "bearer" or not hmac.compare_digest(_bytes(given), self._token)
+
+    def refuse(self, request: web.Request, public: bool) -> web.Response | None:
+        """The answer for a request that may not pass. A `public` route needs no token."""
+        if not self._token and self._is_foreign(request):
+            message = (
+                "without KST_TUTOR_TOKEN, only programs on this machine and the dashboard are "
+                "served, under the name localhost or a loopback address"
+            )
+            return problem(403, "foreign_origin", message)
+        if not public and self.lacks_token(request):
+            message = "send the header `Authorization: Bearer <KST_TUTOR_TOKEN>`"
+            return problem(401, "unauthorized", message, CHALLENGE)
+        return None
+
+    def _is_foreign(self, request: web.Request) -> bool:
+        """Whether a browser sends this for another site's page. Pages cannot set these headers."""
+        headers, host = request.headers, request.host
+        try:
+            name = URL(f"http://{host}").host or ""
+        except ValueError:
+            return True
+        if name not in self._names and not _is_loopback(name):  # a name rebound to loopback
+            return True
+        if headers.get("Origin", f"http://{host}") != f"http://{host}":
+            return True
+        follows_link = request.path == "/" and headers.get("Sec-Fetch-Dest") == "document"
+        return headers.get("Sec-Fetch-Site") in ("cross-site", "same-site") and not follows_link
+
+
+def _is_loopback(address: str) -> bool:
+    try:
+        return ip_address(address).is_loopback
+    except ValueError:
+        return False
+
+
+def _token(settings: Settings) -> bytes:
+    return _bytes(settings.token.get_secret_value()) if settings.token else b""
+
+
+def _bytes(token: str) -> bytes:
+    """A token read from a file often ends in a newline, which no header can carry."""
+    return token.strip().encode(errors="surrogateescape")

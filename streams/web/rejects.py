@@ -1,0 +1,32 @@
+"""The latest records of the rejected topic."""
+
+from typing import Any
+
+import orjson
+from aiokafka import ConsumerRecord, TopicPartition
+
+from streams.kafka.clients import open_consumer
+from streams.system import System
+
+_SHOWN = 5
+
+
+async def latest_rejects(system: System) -> list[dict[str, Any]]:
+    """Newest first, without the original input."""
+    topic = system.topics.rejected
+    places = [TopicPartition(topic, partition) for partition in range(system.sizes[topic])]
+    records: list[ConsumerRecord] = []
+    async with open_consumer(system.settings, fetch_max_wait_ms=10) as consumer:
+        consumer.assign(places)
+        firsts, ends = await consumer.beginning_offsets(places), await consumer.end_offsets(places)
+        for place in places:
+            consumer.seek(place, max(firsts[place], ends[place] - _SHOWN))
+        for place in places:
+            while await consumer.position(place) < ends[place]:
+                arrived = await consumer.getmany(timeout_ms=100, max_records=_SHOWN * len(places))
+                records += [record for some in arrived.values() for record in some]
+    records.sort(key=lambda record: (record.timestamp, record.offset), reverse=True)
+    return [
+        orjson.loads(record.value) | {"time": record.timestamp / 1000, "original": None}
+        for record in records[:_SHOWN]
+    ]

@@ -1,0 +1,145 @@
+"""How a request learns what became of its event, whichever worker applies it.
+
+The event's Kafka record carries a ticket in a header. After the commit, the partition's owner
+hands the verdict to the worker that issued the ticket: directly, or through a short-lived Redis
+list. Nobody follows an output topic. A verdict that a crash loses costs only a timeout.
+"""
+
+import asyncio
+import logging
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from operator import attrgetter
+from secrets import token_hex
+from typing import Literal, NamedTuple
+
+import orjson
+
+from kst_core.records import Recommendation, encode
+from streams.batch import Run
+from streams.pipeline import Progress
+from streams.system import OUTAGES, System
+from streams.web.answers import Problem
+
+log = logging.getLogger(__name__)
+
+HEADER = "kst-tutor-reply"
+_NAME_LENGTH = 16  # a ticket is its worker's name, then a serial number
+_KEEP_SECONDS = 60
+_headers = attrgetter("headers")
+
+
+class Verdict(NamedTuple):
+    """`ignored` is an erasure, a duplicate, or an event of an erased learner."""
+
+    outcome: Literal["applied", "rejected", "ignored"]
+    recommendation: Recommendation | None = None
+    problem: Problem | None = None
+
+
+class Replies:
+    def __init__(self, system: System) -> None:
+        self._system = system
+        self._name = token_hex(_NAME_LENGTH // 2)
+        self._serials = count()
+        self._waiting: dict[str, asyncio.Future[Verdict | None]] = {}
+        self._listener: asyncio.Task[None] | None = None
+        self._sending: set[asyncio.Task[None]] = set()
+
+    @contextmanager
+    def expect(self) -> Iterator[tuple[str, asyncio.Future[Verdict | None]]]:
+        """A ticket and its verdict, which is None if this worker stops first."""
+        ticket = f"{self._name}{next(self._serials)}"
+        self._waiting[ticket] = verdict = asyncio.get_running_loop().create_future()
+        if self._listener is None or self._listener.done():
+            self._listener = asyncio.create_task(self._listen())
+        try:
+            yield ticket, verdict
+        finally:
+            del self._waiting[ticket]
+
+    def observe(self, progress: Progress, _seconds: float) -> None:
+        """Answer the tickets in the batches that this worker has just committed."""
+        others: defaultdict[str, dict[str, Verdict]] = defaultdict(dict)
+        for batch in progress.batches:
+            for run in batch.runs:
+                for ticket, verdict in _verdicts(run):
+                    if (worker := ticket[:_NAME_LENGTH]) == self._name:
+                        self._settle(ticket, verdict)
+                    else:
+                        others[worker][ticket] = verdict
+        if others:
+            self._sending.add(task := asyncio.create_task(self._send(others)))
+            task.add_done_callback(self._sending.discard)
+
+    async def close(self) -> None:
+        for ticket in self._waiting:
+            self._settle(ticket, None)
+        if self._listener:
+            self._listener.cancel()
+        if self._sending:
+            await asyncio.wait(self._sending, timeout=1)
+
+    def _settle(self, ticket: str, verdict: Verdict | None) -> None:
+        if (waiting := self._waiting.get(ticket)) and not waiting.done():
+            waiting.set_result(verdict)
+
+    def _key(self, worker: str) -> str:
+        return f"{self._system.settings.prefix}:replies:{worker}"
+
+    async def _send(self, verdicts: dict[str, dict[str, Verdict]]) -> None:
+        pipeline = self._system.store.redis.pipeline(transaction=False)
+        for worker, some in verdicts.items():
+            rows = [(ticket, *verdict) for ticket, verdict in some.items()]
+            pipeline.execute_command("RPUSH", self._key(worker), encode(rows))
+            pipeline.execute_command("EXPIRE", self._key(worker), _KEEP_SECONDS)
+        try:
+            await pipeline.execute()
+        except OUTAGES as error:
+            log.warning("could not tell other workers about their HTTP events: %r", error)
+
+    async def _listen(self) -> None:
+        """Runs only while requests wait."""
+        redis, key = self._system.store.redis, self._key(self._name)
+        while self._waiting:
+            try:
+                popped = await redis.execute_command("BLPOP", key, 1)
+            except OUTAGES:
+                await asyncio.sleep(0.2)
+                continue
+            for ticket, *verdict in orjson.loads(popped[1]) if popped else ():
+                self._settle(ticket, Verdict(*verdict))
+
+
+def _verdicts(run: Run) -> Iterator[tuple[str, Verdict]]:
+    """A silent run only repeats what was answered before."""
+    if run.silent or not any(map(_headers, run.records)):
+        return
+    tickets = [
+        (value.decode("latin-1"), event)
+        for record, event in zip(run.records, run.events, strict=True)
+        for name, value in record.headers
+        if name == HEADER and value
+    ]
+    if not tickets:
+        return
+    result = run.result
+    applied = {id(entry.event) for entry in result.applied}
+    rejected = {id(event): why for event, why in result.rejected}
+    recommendations = {
+        (record["learner_id"], record["event_id"]): record
+        for record in result.records
+        if record["type"] == "recommendation"
+    }
+    for ticket, event in tickets:
+        if id(event) in applied:
+            yield (
+                ticket,
+                Verdict("applied", recommendations.get((event.learner_id, event.event_id))),
+            )
+        elif why := rejected.get(id(event)):
+            yield ticket, Verdict("rejected", problem=Problem(reason=why.reason, message=str(why)))
+        else:
+            yield ticket, Verdict("ignored")

@@ -1,0 +1,138 @@
+// The prerequisite graph. The server places the skills; names appear once there is room.
+
+import { $, colour, literal } from "./dom.js";
+
+const RAMP = ["#f6f1dc", "#bfe0bd", "#5dbba6", "#1d8794", "#0c4562"];
+const CONFIG = { displayModeBar: false, scrollZoom: true, responsive: true, doubleClick: false };
+const LETTER = 6.2; // pixels
+const ROOM_FOR_NAMES = { x: 56, y: 38 };
+
+let course, paint, traced, view, listening;
+
+export function showCourse(outline) {
+  course = outline;
+  paint = traced = undefined;
+  view = whole();
+  const ramp = `linear-gradient(to right, ${RAMP})`;
+  document.querySelector(".ramp").style.background = ramp;
+}
+
+// `values`, `notes` and `rings` have an entry for each skill.
+export function showValues(values, notes, rings) {
+  paint = { values, notes, rings };
+  draw();
+}
+
+export function showAll() {
+  traced = undefined;
+  view = whole();
+  draw();
+}
+
+// Picks out a skill with its neighbours, and moves in on it if names are too dense to show.
+export function trace(skill, approach = true) {
+  traced = skill;
+  if (approach && !roomy()) {
+    const [x, y] = course.places[skill];
+    const [columns, rows] = [$("graph").clientWidth / 240, $("graph").clientHeight / 100];
+    view = { x: [x - columns, x + columns], y: [y + rows, y - rows] };
+  }
+  if (approach) $("map").scrollIntoView({ block: "nearest" });
+  draw();
+}
+
+function whole() {
+  const span = (axis, before, after) => {
+    const values = course.places.map((place) => place[axis]);
+    const [low, high] = [Math.min(...values), Math.max(...values)];
+    return [low - before - (high - low) / 60, high + after + (high - low) / 60];
+  };
+  return { x: span(0, 0.5, 0.5), y: span(1, 0.4, 0.7).reverse() };
+}
+
+// Pixels from one column to the next, and from one row to the next.
+function pitch() {
+  const { clientWidth, clientHeight } = $("graph");
+  return { x: clientWidth / (view.x[1] - view.x[0]), y: clientHeight / (view.y[0] - view.y[1]) };
+}
+
+const roomy = () => pitch().x >= ROOM_FOR_NAMES.x && pitch().y >= ROOM_FOR_NAMES.y;
+
+// A name in lines that fit a column, cut short where the rows leave no room for more.
+function label(name) {
+  const width = Math.floor(pitch().x / LETTER);
+  const most = Math.min(3, Math.max(1, Math.floor((pitch().y - 24) / 13)));
+  const lines = name.match(new RegExp(`\\S.{0,${width - 1}}(?=\\s|$)|\\S{1,${width}}`, "gu")) ?? [];
+  return lines.slice(0, most).map(literal).join("<br>") + (lines.length > most ? "…" : "");
+}
+
+function links(edges, line) {
+  const along = (axis) => edges.flatMap(([a, b]) => [course.places[a][axis], course.places[b][axis], null]);
+  return { x: along(0), y: along(1), mode: "lines", hoverinfo: "skip", line };
+}
+
+function draw() {
+  if (!course || !paint) return;
+  const { places, edges, skills } = course;
+  const near = edges.filter(([a, b]) => a === traced || b === traced);
+  const lit = new Set([traced, ...near.flatMap(([a, b]) => [a, b])]);
+  const size = Math.max(6, Math.min(22, Math.sqrt(pitch().x * pitch().y) / 2.4));
+  const named = roomy();
+  const inView = ([x, y]) =>
+    x > view.x[0] - 1 && x < view.x[1] + 1 && y > view.y[1] - 1 && y < view.y[0] + 1;
+  const faint = { color: "#c9d3db", width: named ? 1.2 : 0.6 };
+  const nodes = {
+    x: places.map((place) => place[0]),
+    y: places.map((place) => place[1]),
+    mode: "markers+text",
+    text: skills.map(({ name }, n) => (named && inView(places[n]) ? label(name) : "")),
+    textposition: "bottom center",
+    textfont: { size: 11, color: colour("ink"), shadow: "0 0 3px white, 0 0 3px white" },
+    hoverinfo: "text",
+    hovertext: skills.map(({ name }, n) => `<b>${literal(name)}</b><br>${paint.notes[n]}`),
+    marker: {
+      size,
+      opacity: skills.map((_, n) => (traced === undefined || lit.has(n) ? 1 : 0.35)),
+      color: paint.values,
+      colorscale: RAMP.map((shade, n) => [n / (RAMP.length - 1), shade]),
+      cmin: 0,
+      cmax: 1,
+      line: {
+        color: paint.rings.map((ring) => (ring ? colour(ring) : "#7d8f9c")),
+        width: paint.rings.map((ring) => (ring ? Math.max(2, size / 6) : 0.7)),
+      },
+    },
+  };
+  const traces = [
+    links(edges.filter(([, , optional]) => !optional), faint),
+    links(edges.filter(([, , optional]) => optional), { ...faint, dash: "dash" }),
+    links(near, { color: colour("accent"), width: 2 }),
+    nodes,
+  ];
+  const layout = {
+    margin: { l: 0, r: 0, t: 0, b: 0 },
+    font: { family: getComputedStyle(document.body).fontFamily },
+    hoverlabel: { bgcolor: "white", bordercolor: "#cbd5dd", font: { color: colour("ink") } },
+    showlegend: false,
+    dragmode: "pan",
+    xaxis: { visible: false, range: [...view.x] },
+    yaxis: { visible: false, range: [...view.y] },
+  };
+  if (!moving) Plotly.react("graph", traces, layout, CONFIG);
+  if (!listening) listen($("graph"));
+}
+
+let moving = false; // a redraw in the middle of a drag or a zoom would undo it
+
+function listen(graph) {
+  listening = true;
+  graph.on("plotly_relayouting", () => (moving = true));
+  graph.on("plotly_relayout", () => {
+    moving = false;
+    view = { x: graph.layout.xaxis.range, y: graph.layout.yaxis.range };
+    draw();
+  });
+  graph.on("plotly_click", ({ points: [{ pointIndex }] }) =>
+    trace(pointIndex === traced ? undefined : pointIndex, false),
+  );
+}

@@ -1,0 +1,99 @@
+"""The dashboard, in a real Chromium."""
+
+import random
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from streams.web.classroom import SAMPLE
+from tests.harness import eventually
+from tests.web.conftest import TOKEN, event, publish
+
+MARKUP = ["<script>alert(1)</script>", '<a href="/x">link</a>', "<img src=x onerror=alert(1)>"]
+POINTS = "#graph .point"
+
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
+    if not program:
+        pytest.skip("chromium is not on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def page(browser, sites):
+    """Fails the test on a script error, a dialog, a breach of the policy or a foreign request."""
+    page, faults, urls = browser.new_page(viewport={"width": 1400, "height": 1000}), [], []
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on("dialog", lambda dialog: faults.append(dialog.message))
+    page.on("console", lambda line: line.type == "error" and faults.append(line.text))
+    page.on("request", lambda request: urls.append(request.url))
+    yield page
+    page.close()
+    assert [fault for fault in faults if "status of 401" not in str(fault)] == []
+    assert all(url.startswith(tuple(site.url for site in sites)) for url in urls)
+    assert not any(TOKEN in url for url in urls)
+
+
+def test_markup_stays_text_and_the_page_follows_the_stream(shared, site, page):
+    script, link, image = MARKUP
+    skills = [{"id": script}, {"id": link, "requires": [script]}, {"id": image}]
+    publish(shared, {"id": script, "skills": skills, "assessment": {"max_questions": 0}})
+    assert site.post(event(image, 1, course_id=script, item_id=script)).status == 200
+
+    page.goto(site.url)
+    page.select_option("#course", script)
+    expect(page.locator("#skills .grow")).to_have_text(MARKUP)
+    expect(page.locator("#graph .textpoint")).to_have_text(MARKUP)
+    page.locator(POINTS).nth(1).hover(force=True)
+    expect(page.locator("#graph .hovertext")).to_contain_text(link)
+    page.locator("#profile button", has_text=image).click()
+    expect(page.locator("#profile")).to_contain_text("History: 1 answers")
+
+    for number in 2, 3, 5, 6, 7:
+        latest = site.post(event(image, number, course_id=script, item_id=script)).json
+    shared.send([event(image, 9, course_id=script, item_id=image + "?")])
+    expect(page.locator("#profile")).to_contain_text("History: 6 answers")
+    expect(page.locator(".upcoming b")).to_have_text(latest["item_id"])
+    expect(page.locator("#rejects")).to_contain_text(image + "?")
+    page.select_option("#measure", "known")
+    expect(page.locator("#skills .figure")).to_have_text(["0%", "0%", "100%"])
+    assert page.locator("body script, main img, main a").count() == 0
+
+
+def test_with_a_token_the_page_asks_and_a_large_course_can_be_searched(shared, sites, page):
+    draw = random.Random(0)
+    skills = [{"id": f"s{n}", "requires": [f"s{draw.randrange(n)}"]} for n in range(1, 734)]
+    flat = {"assessment": {"max_questions": 0}}
+    publish(shared, {"id": "large", "skills": [{"id": "s0"}, *skills], **flat})
+
+    page.goto(sites[1].url)
+    for token, outcome in ("wrong", "not the worker's token"), (TOKEN, "Live"):
+        page.fill("#token", token)
+        page.press("#token", "Enter")
+        expect(page.locator("body")).to_contain_text(outcome)
+    page.select_option("#course", "large")
+    expect(page.locator(POINTS)).to_have_count(734)
+    page.fill("#search", "s733")
+    page.click("#skills button")
+    expect(page.locator("#graph .textpoint", has_text="s733")).to_be_in_viewport()
+
+
+def test_class_mastery_is_the_learners_mean_and_its_sample_is_bounded(shared, site):
+    publish(shared, {"id": "class", "skills": [{"id": skill} for skill in "abc"]})
+    for n in range(20):
+        site.post(event(f"pupil {n % 4}", n, course_id="class"))
+    views = [site.learner(f"pupil {n}", "class").json["skills"] for n in range(4)]
+    whole = site.get("/dashboard/class?course=class").json
+    assert (whole["learners"], whole["sampled"]) == (4, False)
+    means = [sum(view[skill]["mastery"] for view in views) / 4 for skill in "abc"]
+    assert whole["mastery"] == pytest.approx(means, abs=1e-3)
+
+    shared.send([event(f"pupil {n}", 99, course_id="class") for n in range(2 * SAMPLE)])
+    eventually(lambda: site.get("/dashboard/class?course=class").json["sampled"])
+    assert site.get("/dashboard/class?course=class").json["learners"] == SAMPLE

@@ -96,7 +96,7 @@ def _validate(model: type[M], fields: Any, source: str, text: str = "") -> M:
         return model.model_validate(fields)
     except ValidationError as error:
         problems = _root_causes(error.errors(include_url=False))
-    lines = []
+    lines: list[str] = []
     for problem in problems[:_SHOWN_PROBLEMS]:
         line = line_of(text, problem["loc"]) if text and (not lines or len(text) < 1e6) else None
         where = f"{source}, line {line}" if line else source

@@ -16,6 +16,9 @@ from kst_core.errors import TutorError
 Row = tuple[int, list[str]]
 """A row's line number and its cells."""
 
+SKILL_SEPARATOR = "~~"
+"""Between the skills of one cell, as DataShop has it."""
+
 _SEPARATORS = ",;\t|"
 _SAMPLE_LINES = 200
 _UNDECODED = re.compile("[\0\udc80-\udcff]")

@@ -4,13 +4,15 @@ import json
 import re
 from collections import Counter
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
+from pydantic import TypeAdapter, ValidationError
 
 from kst_core import limits
-from kst_core.errors import TutorError
+from kst_core.errors import TutorError, explain
 
+T = TypeVar("T")
 Place = tuple[int | str, ...]
 """The keys and positions that lead to a value."""
 
@@ -50,6 +52,13 @@ def parse_json(path: Path, text: str, numbers_as_text: bool = True) -> Any:
         raise TutorError(f"{path}, line {error.lineno}: not valid JSON: {error.msg}") from None
     except RecursionError:
         raise TutorError(f"{path} is nested too deeply") from None
+
+
+def read_json_as(path: Path, shape: type[T]) -> T:
+    try:
+        return TypeAdapter(shape).validate_python(parse_json(path, read_text(path)))
+    except ValidationError as error:
+        raise TutorError(f"{path}: {explain(error)}") from None
 
 
 def parse(path: Path, text: str) -> Any:

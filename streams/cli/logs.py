@@ -1,3 +1,121 @@
+"""Commands that turn logs into records, and show the records of a topic."""
+
+import sys
+from collections import Counter
+from contextlib import aclosing
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from kst_core.wording import counted, some
+from streams.cli import options
+from streams.cli.progress import progress, say
+from streams.cli.session import connected
+
+if TYPE_CHECKING:
+    from streams.system import System
+
 app = typer.Typer()
+
+
+@app.command()
+def trace(
+    file: options.LogFile,
+    course_file: options.CourseFile = None,
+    params: options.ParamsFile = None,
+    course_id: options.CourseId = None,
+    history: Annotated[
+        bool, typer.Option("--history", help="Mark the answers as history, as `publish` does.")
+    ] = False,
+    columns: options.Columns = None,
+    day_first: options.DayFirst = None,
+) -> None:
+    """Print the records that the topics would get, as JSON lines. Needs no servers."""
+    from kst_core.files.logs.trace import trace_log
+    from kst_core.model import Model
+    from kst_core.records import encode
+
+    log = options.load_log(file, columns, day_first)
+    course = options.load_course(course_file, log, course_id)
+    model = Model(course, options.load_parameters(params, course))
+    _warn_of(log.unknown_items(model.layout.item_index))
+    with progress("Tracing", bar=not sys.stdout.isatty()) as report:
+        for done, records in trace_log(log, model, history):
+            _print_lines(list(map(encode, records)))
+            report(done, len(log))
+
+
+@app.command()
+def publish(
+    file: options.LogFile,
+    course_id: Annotated[str, typer.Option(help="The id of a published course.")],
+    live: Annotated[
+        bool, typer.Option("--live", help="Send live answers, which get recommendations.")
+    ] = False,
+    columns: options.Columns = None,
+    day_first: options.DayFirst = None,
+) -> None:
+    """Send a log to the responses topic. Answers that were sent before count once."""
+    from streams.backfill import publish_log
+    from streams.reads import latest_version
+
+    log = options.load_log(file, columns, day_first)
+
+    async def send(system: "System") -> str:
+        version = system.catalog.versions.by_number[await latest_version(system, course_id)]
+        _warn_of(log.unknown_items((await system.catalog.ledger(version)).items))
+        if log.ids_depend_on_file:
+            say(
+                "The log has no time column, so its event ids include the file's own hash: this "
+                "file counts once, but the same answers in another file would count again."
+            )
+        with progress("Publishing") as report:
+            await publish_log(system, log, course_id, not live, report)
+        return system.topics.responses
+
+    topic = connected(send)
+    typer.echo(f"Sent {counted(len(log), 'answer')} to {topic}{'' if live else ' as history'}")
+
+
+@app.command()
+def tail(
+    topic: Annotated[str, typer.Argument(help="Such as mastery, or tutor.mastery.")],
+    from_start: Annotated[
+        bool, typer.Option("--from-beginning", help="Begin with the oldest record.")
+    ] = False,
+    to_end: Annotated[
+        bool, typer.Option("--to-end", help="Print what the topic holds now, and stop.")
+    ] = False,
+    count: Annotated[
+        int | None, typer.Option("--count", "-n", min=1, help="Stop after this many records.")
+    ] = None,
+) -> None:
+    """Print a topic's records as JSON lines, as they arrive."""
+    from streams.tail import follow, resolve_topic
+
+    async def show(system: "System") -> None:
+        name, left = resolve_topic(system, topic), count or sys.maxsize
+        async with aclosing(follow(system, name, from_start or to_end, to_end)) as batches:
+            await anext(batches)
+            if not to_end:
+                say(f"Following {name}; Ctrl-C stops")
+            async for lines in batches:
+                _print_lines(lines[:left])
+                if (left := left - len(lines)) <= 0:
+                    break
+
+    connected(show)
+
+
+def _warn_of(unknown: Counter[str]) -> None:
+    if unknown:
+        say(
+            f"{counted(unknown.total(), 'answer')} will be rejected, as the course lacks "
+            f"{counted(len(unknown), 'item')}: {some([repr(item) for item in unknown])}"
+        )
+
+
+def _print_lines(lines: list[bytes]) -> None:
+    if lines:
+        sys.stdout.buffer.write(b"\n".join([*lines, b""]))
+        sys.stdout.buffer.flush()

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from kst_core.errors import TutorError
+from kst_core.wording import counted
 from streams.cli.progress import progress, say
 
 if TYPE_CHECKING:
@@ -106,4 +107,4 @@ def _describe(log: "Log") -> None:
     for note in log.notes:
         say(note)
     for reason, count in log.skipped.items():
-        say(f"Skipped {count:,} {'row' if count == 1 else 'rows'}: {reason}")
+        say(f"Skipped {counted(count, 'row')}: {reason}")

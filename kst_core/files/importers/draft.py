@@ -6,6 +6,7 @@ from typing import Any
 
 from kst_core.course import Course
 from kst_core.files.course_file import build_course
+from kst_core.wording import some
 
 
 @dataclass
@@ -30,14 +31,9 @@ class Draft:
         if cases:
             self.warnings.append(f"{what}: {some(cases)}")
 
-    def course(self, course_id: str) -> Course:
+    def course(self) -> Course:
         skills = [{"id": skill, **fields} for skill, fields in self.skills.items()]
         items = [{"id": item, "skills": needed} for item, needed in self.items.items()]
-        fields = {"id": course_id, "skills": skills, "items": items or None, **self.settings}
+        implied = self.items == {skill: [skill] for skill in self.skills}
+        fields = {"skills": skills, "items": None if implied else items or None, **self.settings}
         return build_course(fields, "the imported course")
-
-
-def some(names: Sequence[str], shown: int = 5) -> str:
-    """The first few of many."""
-    rest = len(names) - shown
-    return ", ".join(names[:shown]) + (f" and {rest:,} more" if rest > 0 else "")

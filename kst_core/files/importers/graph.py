@@ -1,25 +1,27 @@
-"""Prerequisite lists, and the lists that name their skills."""
+"""Lists with a header: of prerequisites, of skills and their names, of items and their skills."""
 
 from collections.abc import Iterable
 from pathlib import Path
 
 from kst_core.course import Course
 from kst_core.errors import TutorError
-from kst_core.files.delimited import Table, find_table, plain
+from kst_core.files.delimited import SKILL_SEPARATOR, Table, find_table, plain
 from kst_core.files.importers.draft import Draft
 
 _BEFORE = "prerequisite prerequisites prereq prerequisiteid requires dependson before from source"
 _AFTER = "item itemid skill skillid topic topicid concept id dependent after to target"
+_ITEMS = "item itemid question questionid problem problemid exercise"
+_SKILLS = "skill skillid skills skillname kc"
 _NAMES = "name title label skillname"
 
 
 def read_prerequisites(path: Path, names: Path | None = None, course_id: str = "") -> Course:
     """A course from a list of edges and, if given, the list of all its skills."""
-    draft = Draft()
+    draft = Draft(settings={"id": course_id or path.stem})
     if names:
         add_names(draft, find_table(names))
     add_edges(draft, read_edges(find_table(path)), closed=bool(names))
-    return draft.course(course_id or path.stem)
+    return draft.course()
 
 
 def column(table: Table, headers: str) -> int | None:
@@ -30,6 +32,24 @@ def column(table: Table, headers: str) -> int | None:
 
 def is_edge_list(table: Table) -> bool:
     return column(table, _BEFORE) is not None
+
+
+def is_item_list(table: Table) -> bool:
+    return None not in (column(table, _ITEMS), column(table, _SKILLS))
+
+
+def is_name_list(table: Table) -> bool:
+    named = len(table.header) == 1 or column(table, _NAMES) is not None
+    return named and column(table, _AFTER) is not None
+
+
+def read_item_list(table: Table) -> list[tuple[str, list[str]]]:
+    item, skills = column(table, _ITEMS), column(table, _SKILLS)
+    assert item is not None and skills is not None
+    return [
+        (cells[item], [skill for skill in cells[skills].split(SKILL_SEPARATOR) if skill])
+        for _, cells in table.filled_rows()
+    ]
 
 
 def read_edges(table: Table) -> list[tuple[str, str]]:

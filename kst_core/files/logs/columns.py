@@ -39,7 +39,7 @@ class Coded(Generic[T]):
 
     def each(self, function: Callable[[T], Any], dtype: type = bool) -> Array:
         """The function's value on every row, for one call on each distinct value."""
-        table = np.array(list(map(function, self.values)), dtype)
+        table: Array = np.array(list(map(function, self.values)), dtype)
         return np.broadcast_to(table, len(self.codes)) if len(table) == 1 else table[self.codes]
 
     def counts(self) -> Array:

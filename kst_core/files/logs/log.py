@@ -8,6 +8,7 @@ from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from kst_core.answers import Answers
 from kst_core.course import Course
@@ -17,8 +18,10 @@ from kst_core.files.course_file import build_course
 from kst_core.files.logs.columns import Array, fill_gaps, occurrence
 from kst_core.files.logs.rows import Rows, content_hash, derived_ids
 
-_CHUNK = 10_000
+_CHUNK = 2_000
 _EPOCH = datetime.fromtimestamp(0, UTC)
+
+to_events = TypeAdapter(list[Event]).validate_python
 
 
 @dataclass
@@ -98,9 +101,7 @@ class Log:
 
     def events(self, course_id: str, history: bool = False) -> Iterator[Event]:
         """The events, in the order in which they apply. They are made a few at a time."""
-        for chunk in self.records(course_id, history):
-            for record in chunk:
-                yield Event(**record)
+        return chain.from_iterable(map(to_events, self.records(course_id, history)))
 
     def records(self, course_id: str, history: bool = False) -> Iterator[list[dict[str, Any]]]:
         """The same events in chunks, as the fields that the responses topic takes."""

@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from kst_core.errors import TutorError
+from kst_core.files.delimited import SKILL_SEPARATOR
 from kst_core.files.logs import exports
 from kst_core.files.logs.columns import Array, Coded, occurrence
 from kst_core.files.logs.exports import Export
 from kst_core.files.logs.log import Log
 from kst_core.files.logs.rows import Rows
 from kst_core.files.logs.scan import Scan, event_id_text, scan
-from kst_core.files.logs.source import SKILL_SEPARATOR, Source, open_source
+from kst_core.files.logs.source import Source, open_source
 from kst_core.files.logs.wide import scan_matrix
 
 

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from kst_core.files.delimited import SKILL_SEPARATOR
 from kst_core.files.logs import cells, numbers
 from kst_core.files.logs.columns import Array, Coded
-from kst_core.files.logs.source import SKILL_SEPARATOR, Source
+from kst_core.files.logs.source import Source
 
 
 def _skill_list(text: str) -> str:

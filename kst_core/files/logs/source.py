@@ -11,12 +11,13 @@ from itertools import islice
 from os import PathLike
 from pathlib import Path
 from tempfile import mkdtemp
-from typing import Any, SupportsIndex
+from typing import Any, SupportsIndex, cast
 
 import duckdb
 
 from kst_core.errors import TutorError
 from kst_core.files.delimited import (
+    SKILL_SEPARATOR,
     Table,
     check_decoded,
     find_table,
@@ -25,8 +26,8 @@ from kst_core.files.delimited import (
     signature,
 )
 from kst_core.files.logs.columns import Array
+from kst_core.files.matrix import is_kstio, read_matrix
 
-SKILL_SEPARATOR = "~~"
 _SETTINGS = {"autoinstall_known_extensions": "false", "memory_limit": "3GB"}
 
 
@@ -69,9 +70,9 @@ class Source:
             return f"array_to_string(c{column}, '{SKILL_SEPARATOR}')"
         return f"c{column}::text"
 
-    def arrays(self, query: str) -> dict[str, Any]:
+    def arrays(self, query: str) -> dict[str, Array]:
         try:
-            return self.db.execute(query).fetchnumpy()
+            return cast(dict[str, Array], self.db.execute(query).fetchnumpy())
         except duckdb.Error:
             if not self.table or self._tidied:
                 raise
@@ -120,6 +121,10 @@ class Source:
             path = self._scratch / "piped"
         if signature(path) == b"PAR1":
             return self._show(f"read_parquet({_file(path)})")
+        if is_kstio(path):
+            matrix = read_matrix(path)
+            self.db.register("frame", dict(zip(matrix.columns, matrix.cells.T.copy(), strict=True)))
+            return self._show("frame")
         with open_text(path) as file:
             start = "".join(file.read(4096).split())
         if start.startswith(('{"', '[{"')):

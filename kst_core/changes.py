@@ -1,0 +1,49 @@
+"""How one version of a course differs from another."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from pydantic import BaseModel
+
+from kst_core.course import Course
+from kst_core.wording import some
+
+
+def changes(old: Course, new: Course) -> list[str]:
+    """One line for each kind of change. Nothing if the two are the same."""
+    lines = [
+        *_compare("skills", "removed", *({s.id: s for s in c.skills} for c in (old, new))),
+        *_compare("items", "retired", *({i.id: i for i in c.all_items} for c in (old, new))),
+    ]
+    before, after = ({frozenset(state) for state in c.states or ()} for c in (old, new))
+    if before != after:
+        lines.append(f"states: {len(after - before):,} added, {len(before - after):,} removed")
+    if old.prior != new.prior:
+        lines.append("prior: changed")
+    was, now = _settings(old), _settings(new)
+    return lines + [f"{key}: {was[key]} -> {now[key]}" for key in now if was[key] != now[key]]
+
+
+def _compare(
+    kind: str, gone: str, old: Mapping[str, BaseModel], new: Mapping[str, BaseModel]
+) -> Iterator[str]:
+    groups = {
+        "added": [repr(name) for name in new if name not in old],
+        gone: [repr(name) for name in old if name not in new],
+    }
+    for name, entry in new.items():
+        if name in old and entry != old[name]:
+            for field, value in entry:
+                if value != getattr(old[name], field):
+                    groups.setdefault(f"with a change to {field}", []).append(repr(name))
+    for what, names in groups.items():
+        if names:
+            yield f"{kind} {what} ({len(names):,}): {some(names, 10)}"
+
+
+def _settings(course: Course) -> dict[str, Any]:
+    settings = {}
+    for key, value in course.model_dump(exclude={"skills", "items", "states", "prior"}).items():
+        nested = isinstance(value, dict)
+        settings |= {f"{key}.{k}": v for k, v in value.items()} if nested else {key: value}
+    return settings

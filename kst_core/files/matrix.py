@@ -1,0 +1,114 @@
+"""Matrices of digits: delimited, or in the `matrix`, `kst` and `srbt` formats of R's kstIO."""
+
+import re
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from string import ascii_lowercase
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kst_core.errors import TutorError
+from kst_core.files.delimited import Row, find_table, open_text, plain
+
+_DIGITS = {"0": 0, "1": 1, "2": 2, "": 0, "x": 1, "false": 0, "true": 1, "0.0": 0, "1.0": 1}
+_BOOKKEEPING = "statesize", "stateid"  # as the knowledgespaces package writes states
+_SRBT = re.compile(r"#\s*SRBT\s+v\S+\s+(\w+)\s*(\w*)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """Attributes:
+    cells: (rows, columns) of 0, 1 and 2.
+    labels: each row's name, where the first column holds them, under the header `corner`.
+    kind: what an SRBT header says that it holds.
+    """
+
+    path: Path
+    columns: list[str]
+    cells: NDArray[np.uint8]
+    labels: list[str] | None = None
+    corner: str = ""
+    kind: str | None = None
+
+    def sets(self) -> list[list[str]]:
+        """For each row, the columns that it holds."""
+        names = np.array(self.columns, object)
+        return [names[row].tolist() for row in self.cells > 0]
+
+
+def is_kstio(path: Path) -> bool:
+    """Whether the file starts with bare digits, which leave no room for a header."""
+    with open_text(path) as file:
+        start = "".join(islice(file, 5))
+    return bool(_SRBT.search(start) or re.fullmatch(r"\s*\d[\d\s]*", start.replace("\t", "|")))
+
+
+def read_matrix(path: Path) -> Matrix:
+    return _read_kstio(path) if is_kstio(path) else _read_delimited(path)
+
+
+def _read_kstio(path: Path) -> Matrix:
+    with open_text(path) as file:
+        lines = [(n, line.strip()) for n, line in enumerate(file, 1) if line.strip()]
+    header = next(filter(None, (_SRBT.match(line) for _, line in lines[:5])), None)
+    if header and header[2].lower() == "binary":
+        raise TutorError(f"{path} is binary SRBT; write it as ASCII")
+    kind = header[1].lower() if header else None
+    rows = [(n, "".join(line.split())) for n, line in lines if not line.startswith("#")]
+    if not rows:
+        raise TutorError(f"{path} has no rows")
+
+    counted = header is not None or not all(len(text) == len(rows[0][1]) for _, text in rows[:3])
+    counts = 1 if kind == "relation" else 2 if counted else 0
+    if counts == 2 and not header and (len(rows[0][1]) > 5 or rows[0][1].startswith("0")):
+        counts = 0  # a bare matrix with a faulty row, which is named below
+    sizes, rows = [text for _, text in rows[:counts]], rows[counts:]
+    if not rows or not all(size.isdecimal() for size in sizes):
+        raise TutorError(f"{path} should give the number of items and of rows, and then the rows")
+    width = int(sizes[0]) if sizes else len(rows[0][1])
+    cells = _digits(path, [(n, list(text)) for n, text in rows], width)
+    if sizes and int(sizes[-1]) != len(rows):
+        raise TutorError(f"{path} announces {sizes[-1]} rows but has {len(rows)}")
+    return Matrix(path, _letters(width), cells, kind=kind)
+
+
+def _read_delimited(path: Path) -> Matrix:
+    table = find_table(path)
+    header, rows = table.header, table.filled_rows()
+    if set(header) <= {"0", "1", "2"} and ("0" in header or len(set(header)) < len(header)):
+        header, rows = _letters(len(header)), [(table.line, header), *rows]
+    if not rows:
+        raise TutorError(f"{path} has no rows under its header")
+    wanted = [
+        n
+        for n, name in enumerate(header)
+        if plain(name) not in _BOOKKEEPING and (name or any(cells[n] for _, cells in rows))
+    ]
+    first, labels = header[wanted[0]], [cells[wanted[0]] for _, cells in rows]
+    labelled = not first or 2 * sum(label.lower() in _DIGITS for label in labels) <= len(labels)
+    labelled |= plain(first) in ("item", "itemid", "id")
+    wanted = wanted[labelled:]
+    columns = [header[n] for n in wanted]
+    if not all(columns) or len(set(columns)) < len(columns):
+        raise TutorError(f"{path}, line {table.line}: every column needs a name of its own")
+    cells = _digits(path, [(line, [row[n] for n in wanted]) for line, row in rows], len(columns))
+    return Matrix(path, columns, cells, labels if labelled else None, first if labelled else "")
+
+
+def _digits(path: Path, rows: list[Row], width: int) -> NDArray[np.uint8]:
+    digits = bytearray()
+    for line, cells in rows:
+        if len(cells) != width:
+            raise TutorError(f"{path}, line {line} has {len(cells)} cells instead of {width}")
+        try:
+            digits.extend([_DIGITS[cell.lower()] for cell in cells])
+        except KeyError as error:
+            raise TutorError(f"{path}, line {line}: {error} is not 0 or 1") from None
+    return np.frombuffer(digits, np.uint8).reshape(len(rows), width)
+
+
+def _letters(count: int) -> list[str]:
+    """The names that kstIO gives to unnamed items: a to z, a.1 to z.1, and so on."""
+    return [ascii_lowercase[n % 26] + (f".{n // 26}" if n >= 26 else "") for n in range(count)]

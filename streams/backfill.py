@@ -1,0 +1,30 @@
+"""Sending a log to the responses topic."""
+
+from collections import defaultdict
+from collections.abc import Callable
+
+from kst_core.files.logs import Log
+from kst_core.records import encode
+from streams.kafka.publisher import Message
+from streams.reads import home_of
+from streams.system import System
+
+
+async def publish_log(
+    system: System,
+    log: Log,
+    course_id: str,
+    history: bool,
+    report: Callable[[float, float], None] = lambda done, total: None,
+) -> None:
+    """Each answer goes straight to its learner's home, so none is overtaken on the way."""
+    homes = {learner: home_of(system, learner) for learner in log.rows.learner.values}
+    topic, sent = system.topics.responses, 0
+    for records in log.records(course_id, history):
+        outbox: defaultdict[tuple[str, int], list[Message]] = defaultdict(list)
+        for record in records:
+            learner = record["learner_id"]
+            outbox[topic, homes[learner]].append((learner.encode(), encode(record), None))
+        await system.publisher.send(outbox)
+        sent += len(records)
+        report(sent, len(log))

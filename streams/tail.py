@@ -1,0 +1,47 @@
+"""Following one of the topics."""
+
+from collections.abc import AsyncGenerator
+
+import orjson
+from aiokafka import TopicPartition
+
+from kst_core.errors import TutorError
+from streams.kafka.clients import open_consumer
+from streams.system import System
+
+
+def resolve_topic(system: System, name: str) -> str:
+    """A topic's full name, given that or the part after the prefix."""
+    short = {topic.removeprefix(f"{system.settings.prefix}."): topic for topic in system.sizes}
+    if name not in short and name not in system.sizes:
+        raise TutorError(
+            f"there is no topic {name!r} under the prefix {system.settings.prefix!r}; "
+            f"choose one of {', '.join(sorted(short))}"
+        )
+    return short.get(name, name)
+
+
+async def follow(
+    system: System, topic: str, from_start: bool, to_end: bool
+) -> AsyncGenerator[list[bytes], None]:
+    """The records as they arrive, one JSON value each. The first, empty list says "listening"."""
+    places = [TopicPartition(topic, n) for n in range(system.sizes[topic])]
+    async with open_consumer(system.settings) as consumer:
+        consumer.assign(places)
+        ends = await consumer.end_offsets(places)
+        starts = await consumer.beginning_offsets(places) if from_start else ends
+        for place in places:
+            consumer.seek(place, starts[place])
+        yield []
+        while not to_end or any([await consumer.position(p) < ends[p] for p in places]):
+            for place, records in (await consumer.getmany(timeout_ms=200)).items():
+                yield [_one_line(r.value) for r in records if not to_end or r.offset < ends[place]]
+
+
+def _one_line(value: bytes | None) -> bytes:
+    """Anyone can write to the responses topic. What is not JSON comes out as a JSON string."""
+    try:
+        orjson.loads(value or b"")
+    except orjson.JSONDecodeError:
+        return orjson.dumps(value.decode(errors="replace") if value else None)
+    return b" ".join((value or b"").splitlines())

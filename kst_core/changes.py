@@ -42,7 +42,7 @@ def _compare(
 
 
 def _settings(course: Course) -> dict[str, Any]:
-    settings = {}
+    settings: dict[str, Any] = {}
     for key, value in course.model_dump(exclude={"skills", "items", "states", "prior"}).items():
         nested = isinstance(value, dict)
         settings |= {f"{key}.{k}": v for k, v in value.items()} if nested else {key: value}

@@ -56,7 +56,9 @@ def load_course(path: Path | None, log: "Log", course_id: str | None = None) -> 
     if path is None:
         return log.course(course_id)
     course = read_course(path)
-    return build_course(dict(course, id=course_id), "--course-id") if course_id else course
+    if course_id is None:
+        return course
+    return build_course(course.model_dump() | {"id": course_id}, "--course-id")
 
 
 def load_answers(

@@ -29,7 +29,7 @@ class Draft:
 
     def warn(self, what: str, cases: Sequence[str]) -> None:
         if cases:
-            self.warnings.append(f"{what}: {some(cases)}")
+            self.warnings.append(f"{what}: {some(list(dict.fromkeys(cases)))}")
 
     def course(self) -> Course:
         skills = [{"id": skill, **fields} for skill, fields in self.skills.items()]

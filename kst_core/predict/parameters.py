@@ -1,7 +1,38 @@
 """What a fit learns for the prediction layer."""
 
-from kst_core.course import Strict
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import Field
+
+from kst_core.course import Probability, Strict
+
+Weight = Annotated[float, Field(ge=-1000, le=1000)]
+
+
+class Effect(NamedTuple):
+    """A skill's or an item's share of right answers, and what it adds to the first weights."""
+
+    share: Probability
+    weights: tuple[Weight, ...]
+
+
+class SetEffect(NamedTuple):
+    """What the items that need just these skills add to the first weights."""
+
+    skills: tuple[str, ...]
+    weights: tuple[Weight, ...]
 
 
 class PredictorParameters(Strict):
-    intercept: float = 0.0
+    """Attributes:
+    format: changes whenever the features or their order do.
+    share: of right answers, in the whole course.
+    weights: the course's, by the name of the feature.
+    """
+
+    format: Literal[1] = 1
+    share: Probability
+    weights: dict[str, Weight]
+    skills: dict[str, Effect] = Field(default_factory=dict)
+    skill_sets: tuple[SetEffect, ...] = ()
+    items: dict[str, Effect] = Field(default_factory=dict)

@@ -1,0 +1,219 @@
+"""What the layer knows about a learner and an item, and how an answer changes it.
+
+Stored state holds counts, outcomes and running means, none of which depends on a fitted weight.
+So state that was built under any earlier version, or under none, means the same to the next.
+"""
+
+import math
+from enum import IntEnum, auto
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kst_core.bkt.update import Tracer, logistic, p_right
+from kst_core.jit import Floats, kernel
+from kst_core.layout import ItemMap
+from kst_core.learner import RECENT, TOUCHED, Learner
+
+Singles = NDArray[np.float32]
+
+
+class F(IntEnum):
+    """The features. A skill's are averaged over the item's skills. An outcome is +1, −1 or 0."""
+
+    # Each item has its own weights for these,
+    INTERCEPT = 0
+    ABILITY = auto()  # the learner's form over the long run
+    BKT = auto()  # the log-odds of BKT's P(right)
+    RETRY = auto()  # the previous answer was to this item
+    # and each skill, or set of skills, for these too.
+    RIGHTS = auto()  # log(1 + right answers on the skill)
+    WRONGS = auto()
+    FIRST_ATTEMPT = auto()
+    GAP = auto()  # log(1 + answers since the skill's latest)
+    SKILL_FORM = auto()
+    SKILL_OUTCOME_1 = auto()  # the skill's latest
+    SKILL_OUTCOME_2 = auto()
+    SKILL_OUTCOME_3 = auto()
+    # The rest are weighed for the whole course.
+    SECOND_ATTEMPT = auto()
+    TWO_ALIKE = auto()  # the skill's latest outcome, if the one before was the same
+    THREE_RIGHT = auto()
+    THREE_WRONG = auto()
+    BALANCE = auto()  # (rights − wrongs) / (attempts + 2)
+    NOVICE_ABILITY = (
+        auto()
+    )  # ability / (1 + attempts): it counts for most where little else is known
+    GAP_FORM = auto()
+    GAP_RIGHTS = auto()
+    GAP_OUTCOME = auto()
+    SAME_SKILL = auto()  # as in the previous answer
+    SAME_SKILL_OUTCOME = auto()
+    EXPERIENCE = auto()  # log(1 + answers)
+    OUTCOME = auto()  # the learner's latest
+    FORM_1 = auto()
+    FORM_2 = auto()
+    FORM_3 = auto()
+    RETRY_OUTCOME = auto()
+    SECOND_RETRY = auto()
+    AFTER_RETRY = auto()  # the previous two answers were to one other item
+    REVISIT = auto()  # one of the last few answers was to this item, but not the previous one
+    REVISIT_OUTCOME = auto()
+
+
+WIDTH, SKILL_WIDTH, ITEM_WIDTH = len(F), F.SECOND_ATTEMPT.value, F.RIGHTS.value
+
+# A running mean weighs its newest answer by 1/n until that falls to its rate. It is trusted as
+# n / (n + doubt). The first is `ability`.
+_RATES = (0.005, 0.5, 0.2, 0.05)
+_DOUBTS = (8.0, 1.0, 3.0, 6.0)
+_SKILL_RATE, _SKILL_DOUBT = 0.2, 2.0
+_FIXED_POINT = 60.0  # a skill's form lies between −1 and 2, and must fit a signed byte
+_PER_SHARE = 4.0  # log-odds per unit of probability, near one half
+_MOST_RIGHTS = 0xFFFF
+_SURE = 0.002  # BKT's P(right) counts as no nearer to 0 or 1 than this
+_LOG1P = np.log1p(np.arange(256))
+
+
+class Shares(NamedTuple):
+    """The share of right answers, against which form is measured. Without a fit all are equal.
+
+    Attributes:
+        skills: (variables,)
+        items: (items,)
+    """
+
+    course: float
+    skills: Floats
+    items: Floats
+
+
+@kernel
+def bkt_p_right(tracer: Tracer, items: ItemMap, learner: Learner, item: int, group: int) -> float:
+    """BKT's P(right), averaged over the item's skills."""
+    first, end = items.first_link[item], items.first_link[item + 1]
+    total = 0.0
+    for link in range(first, end):
+        skill = items.skill[link]
+        known = learner.flags[skill] & TOUCHED
+        mastery = learner.traces[skill].mastery if known else tracer.init[group, skill]
+        total += p_right(logistic(mastery), tracer.links[link].guess, tracer.links[link].slip)
+    return float(total / (end - first))
+
+
+@kernel
+def describe(
+    shares: Shares, items: ItemMap, learner: Learner, item: int, p_bkt: float, x: Singles
+) -> None:
+    """Fill `x` with the features of the learner's next answer, were it to this item."""
+    for f in range(WIDTH):
+        x[f] = 0.0
+    p_bkt = min(max(p_bkt, _SURE), 1.0 - _SURE)
+    x[F.INTERCEPT], x[F.BKT] = 1.0, math.log(p_bkt / (1.0 - p_bkt))
+    _describe_learner(shares, learner, x)
+    _describe_repeats(learner, item, x)
+    first, end = items.first_link[item], items.first_link[item + 1]
+    for link in range(first, end):
+        _describe_skill(shares, learner, items.skill[link], 1.0 / (end - first), x)
+
+
+@kernel
+def _describe_learner(shares: Shares, learner: Learner, x: Singles) -> None:
+    header = learner.header[0]
+    answers = np.int64(header.answers)
+    x[F.EXPERIENCE] = _log1p(answers) / 2
+    x[F.OUTCOME] = _outcome(header.outcomes, 0, answers)
+    x[F.ABILITY] = _form(header.form[0], shares.course, answers, _DOUBTS[0])
+    x[F.FORM_1] = _form(header.form[1], shares.course, answers, _DOUBTS[1])
+    x[F.FORM_2] = _form(header.form[2], shares.course, answers, _DOUBTS[2])
+    x[F.FORM_3] = _form(header.form[3], shares.course, answers, _DOUBTS[3])
+
+
+@kernel
+def _describe_repeats(learner: Learner, item: int, x: Singles) -> None:
+    header = learner.header[0]
+    retried = header.answers > 1 and header.recent[0] == header.recent[1]
+    if header.recent[0] == item:
+        x[F.RETRY], x[F.RETRY_OUTCOME], x[F.SECOND_RETRY] = 1.0, x[F.OUTCOME], retried
+        return
+    x[F.AFTER_RETRY] = retried
+    for age in range(1, RECENT):
+        if header.recent[age] == item:
+            x[F.REVISIT], x[F.REVISIT_OUTCOME] = 1.0, _outcome(header.outcomes, age, RECENT)
+            return
+
+
+@kernel
+def _describe_skill(shares: Shares, learner: Learner, skill: int, part: float, x: Singles) -> None:
+    """Add this skill's part of the average."""
+    if not learner.flags[skill] & TOUCHED:
+        x[F.FIRST_ATTEMPT] += part
+        x[F.NOVICE_ABILITY] += part * x[F.ABILITY]
+        return
+    trace = learner.traces[skill]
+    attempts = min(np.int64(trace.attempts), _MOST_RIGHTS)
+    rights, wrongs = np.int64(trace.rights), attempts - trace.rights
+    since = (np.int64(learner.header[0].answers) - trace.last) & 0xFFFF
+    gap, practice = _log1p(since) / 2, _log1p(rights)
+    form = _form(trace.form / _FIXED_POINT, shares.skills[skill], attempts, _SKILL_DOUBT)
+    latest = _outcome(trace.outcomes, 0, attempts)
+    second = _outcome(trace.outcomes, 1, attempts)
+    third = _outcome(trace.outcomes, 2, attempts)
+
+    x[F.RIGHTS] += part * practice
+    x[F.WRONGS] += part * _log1p(wrongs)
+    x[F.GAP] += part * gap
+    x[F.SKILL_FORM] += part * form
+    x[F.SKILL_OUTCOME_1] += part * latest
+    x[F.SKILL_OUTCOME_2] += part * second
+    x[F.SKILL_OUTCOME_3] += part * third
+    x[F.SECOND_ATTEMPT] += part * (attempts == 1)
+    x[F.TWO_ALIKE] += part * latest * (latest == second)
+    x[F.THREE_RIGHT] += part * (latest + second + third == 3)
+    x[F.THREE_WRONG] += part * (latest + second + third == -3)
+    x[F.BALANCE] += part * (rights - wrongs) / (attempts + 2)
+    x[F.NOVICE_ABILITY] += part * x[F.ABILITY] / (1 + attempts)
+    x[F.GAP_FORM] += part * gap * form
+    x[F.GAP_RIGHTS] += part * gap * practice
+    x[F.GAP_OUTCOME] += part * gap * latest
+    x[F.SAME_SKILL] += part * (since == 0)
+    x[F.SAME_SKILL_OUTCOME] += part * (since == 0) * latest
+
+
+@kernel
+def remember(shares: Shares, items: ItemMap, learner: Learner, item: int, right: bool) -> None:
+    """Take in an answer that `trace_answer` has already counted.
+
+    Form averages answer − (item's share − course's or skill's share): what the answer would have
+    been on an item of average difficulty.
+    """
+    header = learner.header[0]
+    surprise = right - shares.items[item]
+    header.outcomes = header.outcomes << 1 | right
+    for n in range(len(_RATES)):
+        rate = max(_RATES[n], 1.0 / header.answers)
+        header.form[n] += rate * (surprise + shares.course - header.form[n])
+    for link in range(items.first_link[item], items.first_link[item + 1]):
+        skill = items.skill[link]
+        trace = learner.traces[skill]
+        trace.rights = min(trace.rights + right, _MOST_RIGHTS)
+        trace.outcomes = trace.outcomes << 1 | right
+        rate = max(_SKILL_RATE, 1.0 / trace.attempts)
+        trace.form += round(rate * ((surprise + shares.skills[skill]) * _FIXED_POINT - trace.form))
+
+
+@kernel
+def _form(mean: float, share: float, answers: int, doubt: float) -> float:
+    """How far a running mean lies above the usual share, shrunk while it rests on few answers."""
+    return _PER_SHARE * (mean - share) * answers / (answers + doubt)
+
+
+@kernel
+def _outcome(outcomes: int, age: int, answers: int) -> int:
+    return int((np.int64(outcomes) >> age & 1) * 2 - 1) if age < answers else 0
+
+
+@kernel
+def _log1p(count: int) -> float:
+    return float(_LOG1P[count]) if count < len(_LOG1P) else math.log1p(count)

@@ -1,0 +1,107 @@
+"""Hierarchical logistic regression that sets its own regularisation.
+
+The course has a weight for every feature. Each variable adds its own to the first few, and each
+item to fewer still. All have Gaussian priors, whose variances are chosen to maximise the evidence
+(MacKay 1992), so a weight that the data do not call for shrinks away. The nesting lets a Newton
+step be solved exactly, by eliminating the items and then the variables.
+"""
+
+import numpy as np
+
+from kst_core.jit import Floats, Ints
+from kst_core.predict.layer import Levels
+from kst_core.predict.sums import Design, add_normal_equations, log_likelihood
+
+_STEPS = 12
+_HALVINGS = 20
+_SETTLED = 2e-4  # change in log-likelihood per answer
+_TYPICAL_VARIANCE = 0.05  # where each prior's variance starts, and worth one observation after
+
+
+def regress(design: Design, centre: Floats, variable_width: int, item_width: int) -> Levels:
+    """The likeliest weights: (features,), (variables, variable_width) and (items, item_width).
+
+    The course's weights shrink toward `centre`, and the others toward 0.
+    """
+    shapes = (design.variable.max() + 1, variable_width), (len(design.variable), item_width)
+    weights = Levels(centre, *map(np.zeros, shapes))
+    variances = Levels(*(np.full(level.shape[-1], _TYPICAL_VARIANCE) for level in weights))
+    log_odds = np.empty(len(design.item))
+    fit = log_likelihood(design, weights, log_odds)
+    for _ in range(_STEPS):
+        equations = Levels(*(np.zeros((*level.shape, len(centre) + 1)) for level in weights))
+        add_normal_equations(design, log_odds, np.empty(len(centre) + 1), equations)
+        target, uncertainty = _solve(equations, design.variable, centre, variances)
+        previous, to_beat = fit, fit - _penalty(weights, centre, variances)
+        step = target
+        for _ in range(_HALVINGS):
+            fit = log_likelihood(design, step, log_odds)
+            if fit - _penalty(step, centre, variances) >= to_beat:
+                break
+            step = Levels(*((old + new) / 2 for old, new in zip(weights, step, strict=True)))
+        weights = step
+        if abs(fit - previous) < _SETTLED * len(log_odds):
+            break
+        variances = _likeliest_variances(weights, centre, uncertainty, variances)
+    return weights
+
+
+def _penalty(weights: Levels, centre: Floats, variances: Levels) -> float:
+    deviations = weights._replace(course=weights.course - centre)
+    return sum(float((u**2 / v).sum()) for u, v in zip(deviations, variances, strict=True)) / 2
+
+
+def _solve(
+    equations: Levels, variable: Ints, centre: Floats, variances: Levels
+) -> tuple[Levels, Levels]:
+    """The weights that solve the penalised equations, and the posterior variance of each."""
+    course, variables, items = equations
+    wide, narrow = variables.shape[1], items.shape[1]
+
+    item_spread, item_gain = _eliminate(items, variances.items)
+    np.add.at(variables[:, :narrow], variable, items)
+    course[:wide] = variables.sum(axis=0)
+    np.subtract.at(variables, variable, items[:, :, :wide].mT @ item_gain)
+    variable_spread, variable_gain = _eliminate(variables, variances.variables)
+    for rows, gain in (items, item_gain), (variables, variable_gain):
+        course -= np.tensordot(rows[:, :, :-1], gain, axes=((0, 1), (0, 1)))
+
+    course_spread = np.linalg.inv(course[:, :-1] + np.diag(1 / variances.course))
+    shared = course_spread @ (course[:, -1] + centre / variances.course)
+    of_variables = variable_gain @ np.append(-shared, 1)
+    of_items = item_gain @ np.append(-shared, 1)
+    of_items -= np.matvec(item_gain[:, :, :wide], of_variables[variable])
+
+    # A level is also unsure of its weights because the level above is unsure of its own.
+    from_variable = _carried(item_gain[:, :, :wide], variable_spread[variable])
+    from_course = _carried(variable_gain[:, :, :-1], course_spread)
+    return Levels(shared, of_variables, of_items), Levels(
+        course_spread.diagonal(),
+        variable_spread.diagonal(0, 1, 2) + from_course,
+        item_spread.diagonal(0, 1, 2) + from_variable,
+    )
+
+
+def _eliminate(rows: Floats, variances: Floats) -> tuple[Floats, Floats]:
+    """For each group: the covariance of its own weights given the rest, and G with which those
+    weights are G·[−rest, 1]."""
+    spread = np.linalg.inv(rows[:, :, : len(variances)] + np.diag(1 / variances))
+    return spread, spread @ rows
+
+
+def _carried(gain: Floats, spread: Floats) -> Floats:
+    """The diagonal of G·C·Gᵀ."""
+    return np.vecdot(gain @ spread, gain)
+
+
+def _likeliest_variances(
+    weights: Levels, centre: Floats, uncertainty: Levels, variances: Levels
+) -> Levels:
+    """σ² = Σ u² / Σ γ, where γ = 1 − Var(u | answers) / σ² is how far the answers determine u."""
+
+    def update(deviations: Floats, unsure: Floats, variance: Floats) -> Floats:
+        squares, determined = (deviations**2).sum(axis=0), (1 - unsure / variance).sum(axis=0)
+        return np.broadcast_to((squares + _TYPICAL_VARIANCE) / (determined + 1), variance.shape)
+
+    deviations = weights._replace(course=weights.course - centre)
+    return Levels(*map(update, deviations, uncertainty, variances))

@@ -1,0 +1,1 @@
+"""How well `p_correct` predicts learners that the fit has not seen."""

@@ -1,0 +1,54 @@
+"""The whole fit: BKT, the prediction layer on top of it, and the knowledge structure's model."""
+
+from collections.abc import Callable
+
+from kst_core.answers import Answers
+from kst_core.bkt.fit import fit_bkt
+from kst_core.bkt.options import BktOptions
+from kst_core.course import Course
+from kst_core.errors import TutorError
+from kst_core.parameters import Parameters
+from kst_core.predict.fit import fit_layer
+
+Progress = Callable[[int, int], None]
+"""Told how much of the work is done, and how much there is."""
+
+DEFAULTS = BktOptions()
+
+
+def fit(
+    course: Course,
+    answers: Answers,
+    options: BktOptions = DEFAULTS,
+    start: Parameters | None = None,
+    progress: Progress | None = None,
+) -> Parameters:
+    """Fit all that the course can use or, with `options.plain`, BKT alone.
+
+    `start` is an earlier fit to set out from.
+    """
+    parameters = fit_predictions(course, answers, options, start, progress)
+    if options.plain or not has_structure(course):
+        return parameters
+    from kst_core.kst.fit import fit_kst
+
+    return parameters.model_copy(update={"kst": fit_kst(course, answers, start and start.kst)})
+
+
+def fit_predictions(
+    course: Course,
+    answers: Answers,
+    options: BktOptions = DEFAULTS,
+    start: Parameters | None = None,
+    progress: Progress | None = None,
+) -> Parameters:
+    """The part of `fit` that `mastery` and `p_correct` depend on."""
+    if not len(answers):
+        raise TutorError("there are no counted answers to fit; check the log against the course")
+    parameters = fit_bkt(course, answers, options, start, progress)
+    layer = None if options.plain else fit_layer(course, parameters, answers)
+    return parameters.model_copy(update={"predictor": layer})
+
+
+def has_structure(course: Course) -> bool:
+    return bool(course.states or course.has_prerequisites or course.max_questions)

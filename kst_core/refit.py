@@ -1,0 +1,71 @@
+"""Whether a new fit should replace the active parameters: held-out learners decide."""
+
+import math
+from typing import Literal, NamedTuple
+
+from pydantic import BaseModel
+
+from kst_core.answers import Answers
+from kst_core.course import Course
+from kst_core.evaluate.metrics import log_loss
+from kst_core.fit import fit, has_structure
+from kst_core.parameters import Parameters
+from kst_core.predict.offline import predictions
+from kst_core.split import count_learners, held_out
+
+# If the active parameters are right, no other fit makes the held-out answers this many times
+# likelier more than one time in as many, however few or many answers there are (Markov).
+_LIKELIHOOD_RATIO = 20
+_LEAST_GAIN = 5e-4  # in log loss: a smaller one is not worth a version, however certain
+
+
+class Summary(BaseModel):
+    """What a refit read, and the held-out log losses of its result and of the active version.
+
+    The result keeps each active part that was not beaten, and then the two losses are equal.
+    """
+
+    answers: int = 0
+    learners: int = 0
+    log_loss: float | None = None
+    previous_log_loss: float | None = None
+    kst_log_loss: float | None = None
+    previous_kst_log_loss: float | None = None
+
+
+class Decision(NamedTuple):
+    outcome: Literal["better", "no_gain", "too_few"]
+    parameters: Parameters
+    summary: Summary
+
+
+def refit(course: Course, active: Parameters, answers: Answers) -> Decision:
+    """Fit on most learners, and keep each part of the fit that predicts the others better.
+
+    One part is BKT with the prediction layer, and the other is the KST model.
+    """
+    summary = Summary(answers=len(answers), learners=count_learners(answers))
+    aside = held_out(answers)
+    if aside.all() or not aside.any():
+        return Decision("too_few", active, summary)
+    test = answers.where(aside)
+    candidate = fit(course, answers.where(~aside), start=active)
+
+    chosen = active
+    old, new = (log_loss(predictions(course, p, test), test.correct) for p in (active, candidate))
+    summary.log_loss = summary.previous_log_loss = old
+    if _is_better(new, old, len(test)):
+        chosen, summary.log_loss = candidate.model_copy(update={"kst": active.kst}), new
+
+    if has_structure(course):
+        from kst_core.kst.fit import kst_log_loss
+
+        old, new = (kst_log_loss(course, p.kst, test) for p in (active, candidate))
+        summary.kst_log_loss = summary.previous_kst_log_loss = old
+        if _is_better(new, old, len(test)):
+            chosen, summary.kst_log_loss = chosen.model_copy(update={"kst": candidate.kst}), new
+    return Decision("no_gain" if chosen is active else "better", chosen, summary)
+
+
+def _is_better(new: float, old: float, answers: int) -> bool:
+    return old - new > max(_LEAST_GAIN, math.log(_LIKELIHOOD_RATIO) / answers)

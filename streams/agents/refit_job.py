@@ -1,0 +1,92 @@
+"""One refit of one course, as a process of its own: read the history, fit, and publish.
+
+The worker writes its settings and the course's id to standard input, and reads an `Attempt` from
+standard output. It gets none if the job has to wait for Kafka or Redis.
+"""
+
+import asyncio
+import logging
+import os
+import sys
+import threading
+from hashlib import blake2b
+
+import orjson
+import uvloop
+
+from kst_core.answers import Answers
+from kst_core.refit import refit
+from streams.agents.refit_record import Attempt, read_attempt
+from streams.agents.refit_sample import Sample
+from streams.logs import configure_logging
+from streams.reads import Rebuilding, require_current
+from streams.settings import Settings
+from streams.system import OUTAGES, System, connect
+from streams.versions import Intent
+
+log = logging.getLogger("streams.agents.refit_job")
+
+
+async def attempt_refit(system: System, course_id: str) -> Attempt:
+    catalog, versions = system.catalog, system.journal.versions
+    parent = versions.latest[course_id]
+    course, active = await catalog.course(parent), await catalog.parameters(parent)
+    sample = Sample(course, versions.course_numbers[course_id], await catalog.ledger(parent))
+    await require_current(system)
+    answers = await sample.read(system.store)
+    await require_current(system)  # Redis may have lost its data during the scan
+
+    judged = _digest(answers, parent.number)
+    last = await read_attempt(system, course_id)
+    if last and last.judged == judged:
+        return last.repeated()
+    outcome, parameters, summary = await asyncio.to_thread(refit, course, active, answers)
+    figures = summary.model_dump()
+    if outcome != "better":
+        return Attempt(outcome=outcome, judged=judged, **figures)
+
+    intent = Intent(course_id=course_id, source="refit", parent=parent.number, summary=figures)
+    version = await catalog.publish(intent, parameters=parameters)
+    if version is None:
+        return Attempt(
+            outcome="pinned" if course_id in versions.pinned else "superseded", **figures
+        )
+    judged = _digest(answers, version.number)
+    return Attempt(outcome="activated", version=version.number, judged=judged, **figures)
+
+
+def _digest(answers: Answers, version: int) -> str:
+    digest = blake2b(str(version).encode(), digest_size=16)
+    for column in answers.learner, answers.item, answers.correct:
+        digest.update(column.data)
+    return digest.hexdigest()
+
+
+async def _run(settings: Settings, course_id: str) -> Attempt | None:
+    try:
+        async with connect(settings) as system:
+            return await attempt_refit(system, course_id)
+    except (Rebuilding, *OUTAGES) as error:
+        log.warning("the refit of %s has to wait: %r", course_id, error)
+        return None
+    except Exception as error:
+        log.exception("the refit of %s failed", course_id)
+        return Attempt(outcome="failed", error=f"{type(error).__name__}: {error}"[:500])
+
+
+def _exit_with_worker() -> None:
+    """The kernel closes the worker's end of the pipe even if the worker is killed outright."""
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(1)
+
+
+def main() -> None:
+    settings, course_id = orjson.loads(sys.stdin.buffer.readline())
+    threading.Thread(target=_exit_with_worker, daemon=True).start()
+    configure_logging()
+    if attempt := uvloop.run(_run(Settings(**settings), course_id)):
+        print(attempt.model_dump_json())
+
+
+if __name__ == "__main__":
+    main()

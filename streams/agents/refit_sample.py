@@ -1,0 +1,85 @@
+"""The answers that a refit reads: the whole history of a bounded sample of learners."""
+
+import numpy as np
+
+from kst_core.answers import Answers
+from kst_core.course import Course
+from kst_core.layout import Ledger, ints
+from kst_core.split import lot
+from kst_core.transition import COUNTED, RIGHT
+from streams.store import history
+from streams.store.store import Store
+
+MOST_ANSWERS = 2_500_000
+_LEARNER_COST = 16  # a learner's id and bookkeeping take about the memory of this many answers
+_ANSWER = np.dtype([("seq", "u4"), ("time", "u4"), ("item", "i4"), ("correct", "?")])
+
+
+class Sample:
+    """Collects a course's counted answers. When full, it lets go of those with the highest lots."""
+
+    def __init__(
+        self, course: Course, course_number: int, ledger: Ledger, room: int = MOST_ANSWERS
+    ) -> None:
+        self.full = False
+        self._course_number = course_number
+        self._room = room
+        self._used = 0
+        self._ceiling = 2**64
+        self._rows: dict[str, bytearray] = {}
+        offered = {item.id: n for n, item in enumerate(course.all_items)}
+        # −1 for a retired item. The last entry stands for any that is newer than this ledger.
+        self._item_at = ints([*(offered.get(item, -1) for item in ledger.items), -1])
+
+    async def read(self, store: Store) -> Answers:
+        """A partition is itself a random share of learners, so a full sample needs no more."""
+        for partition in range(store.origin.homes):
+            async for pages in store.scan_history(partition):
+                self.add(pages)
+            if self.full:
+                break
+        return self.answers()
+
+    def add(self, pages: list[tuple[str, bytes]]) -> None:
+        entries = history.decode(b"".join(page for _, page in pages))
+        rows = np.empty(len(entries), _ANSWER)
+        rows["seq"], rows["time"] = entries["seq"], entries["time"]
+        rows["item"] = self._item_at.take(entries["item_number"], mode="clip")
+        rows["correct"] = entries["bits"] & RIGHT
+        wanted = (entries["course"] == self._course_number) & (entries["bits"] & COUNTED > 0)
+        wanted &= rows["item"] >= 0
+        page_ends = np.cumsum([len(page) // history.ENTRY.itemsize for _, page in pages])
+        kept = np.split(rows[wanted], np.flatnonzero(wanted).searchsorted(page_ends))
+        for (learner, _), own in zip(pages, kept, strict=False):
+            if len(own) and lot(learner) < self._ceiling:
+                self._keep(learner, own.tobytes())
+        if self._used > self._room:
+            self._thin()
+
+    def answers(self) -> Answers:
+        """In an order that does not depend on the scan's, and with each entry once."""
+        learner_ids = sorted(self._rows)
+        sizes = [len(self._rows[learner]) // _ANSWER.itemsize for learner in learner_ids]
+        rows = np.frombuffer(b"".join(self._rows[learner] for learner in learner_ids), _ANSWER)
+        learner = np.arange(len(sizes)).repeat(sizes)
+        _, once = np.unique(learner << 32 | rows["seq"], return_index=True)
+        return Answers(
+            ints(learner[once]),
+            rows["item"][once],
+            rows["correct"][once],
+            learner_ids,
+            rows["time"][once].astype(float),
+        )
+
+    def _keep(self, learner: str, rows: bytes) -> None:
+        self._used += len(rows) // _ANSWER.itemsize + _LEARNER_COST * (learner not in self._rows)
+        self._rows.setdefault(learner, bytearray()).extend(rows)
+
+    def _thin(self) -> None:
+        """Make a tenth of the room free, so that this is rare."""
+        self.full = True
+        by_lot = sorted(self._rows, key=lot)
+        while self._used > 0.9 * self._room:
+            learner = by_lot.pop()
+            self._ceiling = lot(learner)
+            self._used -= len(self._rows.pop(learner)) // _ANSWER.itemsize + _LEARNER_COST

@@ -58,11 +58,10 @@ class Refitter:
         try:
             held = lease(self.system)
             if await held.acquire():
-                try:
-                    for course_id in courses:
-                        await self._refit(course_id, held)
-                finally:
-                    await held.release()
+                for course_id in courses:
+                    await self._refit(course_id, held)
+                    await held.reacquire()
+                await held.release()  # on any other way out, it expires
                 return
         except (Rebuilding, *OUTAGES) as error:
             log.debug("refits have to wait: %r", error)

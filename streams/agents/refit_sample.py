@@ -12,6 +12,7 @@ from streams.store.store import Store
 
 MOST_ANSWERS = 2_500_000
 _LEARNER_COST = 16  # a learner's id and bookkeeping take about the memory of this many answers
+_FEWEST_LEARNERS = 25  # in a full sample: one who sends without end is cut short
 _ANSWER = np.dtype([("seq", "u4"), ("time", "u4"), ("item", "i4"), ("correct", "?")])
 
 
@@ -47,7 +48,7 @@ class Sample:
         rows["item"] = self._item_at.take(entries["item_number"], mode="clip")
         rows["correct"] = entries["bits"] & RIGHT
         wanted = (entries["course"] == self._course_number) & (entries["bits"] & COUNTED > 0)
-        wanted &= rows["item"] >= 0
+        wanted &= (rows["item"] >= 0) & (rows["seq"] <= self._room // _FEWEST_LEARNERS)
         page_ends = np.cumsum([len(page) // history.ENTRY.itemsize for _, page in pages])
         kept = np.split(rows[wanted], np.flatnonzero(wanted).searchsorted(page_ends))
         for (learner, _), own in zip(pages, kept, strict=False):

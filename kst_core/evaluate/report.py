@@ -49,7 +49,11 @@ def report(course: Course, trial: Trial) -> Report:
         early = attempt[span] <= _CURVE_ATTEMPTS
         on_curve = answer[span][early]
         curve = points(attempt[span][early], trial.p_correct[on_curve], answers.correct[on_curve])
-        return {**scores(p, correct), "calibration": calibration(p, correct), "learning_curve": curve}
+        return {
+            **scores(p, correct),
+            "calibration": calibration(p, correct),
+            "learning_curve": curve,
+        }
 
     bounds = skill.searchsorted(np.arange(len(layout.skill_ids) + 1)).tolist()
     spans = zip(layout.skill_ids, map(slice, bounds, bounds[1:]), strict=True)

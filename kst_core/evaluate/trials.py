@@ -1,6 +1,7 @@
 """Predictions to be judged: for held-out learners, by cross-validation, or from given parameters.
 
-Each is what the stream would have published, made before its answer was seen.
+Each is what the stream would have published, made before its answer was seen. The seed of the
+fit's options also draws the split.
 """
 
 from typing import NamedTuple
@@ -16,6 +17,9 @@ from kst_core.jit import Floats
 from kst_core.parameters import Parameters
 from kst_core.predict.offline import predictions
 from kst_core.split import count_learners, places
+
+
+HELD_OUT = 0.2
 
 
 class Trial(NamedTuple):
@@ -40,8 +44,7 @@ def score(course: Course, parameters: Parameters, answers: Answers) -> Trial:
 def hold_out(
     course: Course,
     answers: Answers,
-    share: float = 0.2,
-    seed: int = 0,
+    share: float = HELD_OUT,
     options: BktOptions = DEFAULTS,
     progress: Progress | None = None,
 ) -> Trial:
@@ -50,7 +53,7 @@ def hold_out(
         raise TutorError("the share of learners to hold out must be above 0 and below 1")
     learners = _require_learners(answers, 2)
     tested = min(max(round(share * learners), 1), learners - 1)
-    aside = places(answers, seed) < tested
+    aside = places(answers, options.seed) < tested
     parameters = fit_predictions(course, answers.where(~aside), options, None, progress)
     method = f"{tested:,} of {learners:,} learners held out"
     return score(course, parameters, answers.where(aside))._replace(method=method)
@@ -60,7 +63,6 @@ def cross_validate(
     course: Course,
     answers: Answers,
     folds: int = 5,
-    seed: int = 0,
     options: BktOptions = DEFAULTS,
     progress: Progress | None = None,
 ) -> Trial:
@@ -68,7 +70,7 @@ def cross_validate(
     if folds < 2:
         raise TutorError("cross-validation needs at least 2 folds")
     _require_learners(answers, folds)
-    fold_of = places(answers, seed) % folds
+    fold_of = places(answers, options.seed) % folds
     p_correct, p_bkt = np.empty((2, len(answers)))
     for fold in range(folds):
         aside = fold_of == fold

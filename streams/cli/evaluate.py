@@ -1,3 +1,87 @@
+"""The command that measures predictions."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from kst_core.errors import TutorError
+from streams.cli.fit import check_output
+from streams.cli.fit_options import with_fit_options
+from streams.cli.options import (
+    Columns,
+    CourseFile,
+    DayFirst,
+    LogFile,
+    load_answers,
+    load_parameters,
+)
+from streams.cli.progress import progress, say
+
+if TYPE_CHECKING:
+    from kst_core.bkt.options import BktOptions
+    from kst_core.evaluate.report import Report
+
 app = typer.Typer()
+
+
+@app.command()
+@with_fit_options
+def evaluate(
+    log: LogFile,
+    options: "BktOptions",
+    course_file: CourseFile = None,
+    hold_out: Annotated[
+        float | None, typer.Option(help="The share of learners to test on. Default: 0.2.")
+    ] = None,
+    folds: Annotated[int | None, typer.Option(help="Cross-validate with this many folds.")] = None,
+    params: Annotated[
+        Path | None, typer.Option(help="Fit nothing: score this parameter file on the whole log.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of tables.")] = False,
+    html: Annotated[Path | None, typer.Option(help="Also write a report with charts.")] = None,
+    columns: Columns = None,
+    day_first: DayFirst = None,
+) -> None:
+    """Measure p_correct on learners that the fit has not seen. Needs no servers."""
+    import orjson
+
+    from kst_core.evaluate import trials
+    from kst_core.evaluate.page import html_page
+    from kst_core.evaluate.report import report
+    from kst_core.fit import DEFAULTS
+
+    if sum(way is not None for way in (hold_out, folds, params)) > 1:
+        raise TutorError("give only one of --hold-out, --folds and --params")
+    if params and options != DEFAULTS:
+        raise TutorError("with --params nothing is fitted, so leave out the fit's options")
+    if html:
+        check_output(html, log, course_file, params)
+    course, answers = load_answers(log, course_file, columns, day_first)
+    with progress("Evaluating") as shown:
+        if parameters := load_parameters(params, course):
+            trial = trials.score(course, parameters, answers)
+        elif folds is not None:
+            trial = trials.cross_validate(course, answers, folds, options, shown)
+        else:
+            share = trials.HELD_OUT if hold_out is None else hold_out
+            trial = trials.hold_out(course, answers, share, options, shown)
+        result = report(course, trial)
+    if html:
+        html.write_text(html_page(result), "utf-8")
+        say(f"Wrote {html}")
+    typer.echo(orjson.dumps(result, option=orjson.OPT_INDENT_2) if as_json else _tables(result))
+
+
+def _tables(report: "Report") -> str:
+    """The overall figures come last, where a long list of skills cannot scroll them away."""
+    from kst_core.evaluate.page import HEADINGS, caption, overall_rows, skill_rows
+
+    skills = [[s if s.isprintable() else repr(s), *rest] for s, *rest in skill_rows(report)]
+    tables = [["Skill", *HEADINGS], *skills], [["Overall", *HEADINGS], *overall_rows(report)]
+    widths = [max(map(len, column)) for column in zip(*tables[0], *tables[1], strict=True)]
+
+    def line(row: list[str]) -> str:
+        return "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
+
+    return "\n\n".join([*("\n".join(map(line, rows)) for rows in tables), caption(report)])

@@ -1,3 +1,78 @@
+"""The command that fits parameters to a log."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from kst_core.errors import TutorError
+from streams.cli.fit_options import with_fit_options
+from streams.cli.options import (
+    Columns,
+    CourseFile,
+    DayFirst,
+    LogFile,
+    load_answers,
+    load_parameters,
+)
+from streams.cli.progress import progress
+
+if TYPE_CHECKING:
+    from kst_core.bkt.options import BktOptions
+    from kst_core.parameters import Parameters
+
 app = typer.Typer()
+
+_NAMED = 5
+
+
+@app.command()
+@with_fit_options
+def fit(
+    log: LogFile,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The parameter file to write.")],
+    options: "BktOptions",
+    course_file: CourseFile = None,
+    start: Annotated[
+        Path | None, typer.Option("--start", "--params", help="A parameter file to start from.")
+    ] = None,
+    columns: Columns = None,
+    day_first: DayFirst = None,
+) -> None:
+    """Fit parameters to a log, as the periodic refit does. Needs no servers."""
+    from kst_core import fit as fitting
+    from kst_core.files.course_file import write_parameters
+
+    check_output(output, log, course_file)
+    course, answers = load_answers(log, course_file, columns, day_first)
+    earlier = load_parameters(start, course)
+    with progress("Fitting") as report:
+        parameters = fitting.fit(course, answers, options, earlier, report)
+    write_parameters(parameters, output)
+    typer.echo("\n".join([*_summary(parameters), f"Wrote {output}"]))
+
+
+def check_output(output: Path, *inputs: Path | None) -> None:
+    """Refuse before the work is done, and never write over what it reads."""
+    if output.is_dir() or not output.parent.is_dir():
+        raise TutorError(f"cannot write {output}: name a file in a folder that exists")
+    if output.exists() and any(path and path.exists() and output.samefile(path) for path in inputs):
+        raise TutorError(f"{output} is one of the inputs; write to another file")
+
+
+def _summary(parameters: "Parameters") -> list[str]:
+    bkt = parameters.diagnostics["bkt"]
+    lines = [
+        f"Fitted {len(parameters.skills):,} skills to {bkt['answers']:,} answers from "
+        f"{bkt['learners']:,} learners",
+        f"BKT: log-likelihood {bkt['log_likelihood']:,.2f}, "
+        + ("converged" if bkt["converged"] else "not converged"),
+    ]
+    if weak := bkt["weak"]:
+        more = f" and {len(weak) - _NAMED:,} more" if len(weak) > _NAMED else ""
+        lines.append(f"Weakly determined: {', '.join(map(repr, weak[:_NAMED]))}{more}")
+    if parameters.predictor:
+        lines.append(f"Prediction layer: {len(parameters.predictor.items):,} items")
+    if parameters.kst.items:
+        lines.append(f"KST: the prior, and slip and guess for {len(parameters.kst.items):,} items")
+    return lines

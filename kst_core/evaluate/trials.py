@@ -18,7 +18,6 @@ from kst_core.parameters import Parameters
 from kst_core.predict.offline import predictions
 from kst_core.split import count_learners, places
 
-
 HELD_OUT = 0.2
 
 

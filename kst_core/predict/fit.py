@@ -65,7 +65,7 @@ def _sample(answers: Answers) -> Answers:
 
 
 def _shares(layout: Layout, item: Ints, correct: Bools) -> Shares:
-    """An item's share of right answers shrinks toward its skills', and those toward the course's."""
+    """An item's share shrinks toward its skills', and those toward the course's."""
     links = layout.item_map
     rights = np.bincount(item, correct, len(layout.items))
     counts = np.bincount(item, minlength=len(layout.items))

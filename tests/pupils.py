@@ -1,0 +1,54 @@
+"""Answers from learners who differ in ability, to items that differ in difficulty."""
+
+import numpy as np
+
+from kst_core.answers import Answers
+from kst_core.course import Course
+from kst_core.events import Event
+
+SKILLS = "abcd"
+COURSE_FILE = {
+    "id": "c",
+    "skills": [{"id": skill} for skill in SKILLS],
+    # Not in sorted order, which is the kernels'.
+    "items": [{"id": f"{s}{n}", "skills": [s]} for n in range(4) for s in reversed(SKILLS)]
+    + [{"id": "ab", "skills": ["b", "a"]}, {"id": "bcd", "skills": ["b", "c", "d"]}],
+}
+COURSE = Course(**COURSE_FILE)
+
+
+def pupils(learners, length=30, seed=0, name="p"):
+    """Every seed draws new learners for the same items."""
+    draw = np.random.default_rng(seed)
+    difficulty = np.random.default_rng(99).normal(size=len(COURSE.all_items))
+    item = draw.integers(len(difficulty), size=(learners, length))
+    log_odds = draw.normal(size=(learners, 1)) - difficulty[item] + np.linspace(0, 1, length)
+    correct = draw.random(item.shape) < 1 / (1 + np.exp(-log_odds))
+    return as_answers(item, correct, name)
+
+
+def as_answers(item, correct, name="p"):
+    learners, length = item.shape
+    return Answers(
+        np.arange(learners, dtype=np.int32).repeat(length),
+        item.ravel().astype(np.int32),
+        correct.ravel(),
+        [f"{name}{n}" for n in range(learners)],
+    )
+
+
+def as_records(answers, course=COURSE):
+    return [
+        {
+            "event_id": str(n),
+            "learner_id": answers.learner_ids[answers.learner[n]],
+            "course_id": course.id,
+            "item_id": course.all_items[answers.item[n]].id,
+            "correct": bool(answers.correct[n]),
+        }
+        for n in range(len(answers))
+    ]
+
+
+def as_events(answers, course=COURSE):
+    return [Event(**record) for record in as_records(answers, course)]

@@ -7,6 +7,14 @@ class TutorError(Exception):
     """A failure whose message gives the cause and the remedy, so it needs no traceback."""
 
 
+class UnreadableState(TutorError):
+    def __str__(self) -> str:
+        return (
+            "a learner's stored state is damaged, or is from a newer release or course version. "
+            "`kst-tutor verify` finds damage, and `kst-tutor replay` rebuilds the state"
+        )
+
+
 def explain(error: ValidationError) -> str:
     """One line that names each bad field and what is wrong with it."""
     problems = (

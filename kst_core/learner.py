@@ -11,6 +11,7 @@ from zlib import crc32
 import numpy as np
 
 from kst_core import limits
+from kst_core.errors import UnreadableState
 from kst_core.jit import Bytes, Floats, Ints, Rows, kernel
 from kst_core.layout import Numbering
 
@@ -32,7 +33,8 @@ HEADER = np.dtype(
         ("phase", "u1"),
         ("questions", "<u2"),
         ("seq", "<u4"),
-        ("touched", "<u4"),
+        ("touched", "<u2"),
+        ("announced", "<u2"),  # the size of the goal whose completion has been announced
         ("seed", "<u4"),  # from the learner's id, for random tie-breaks
         ("answers", "<u4"),  # counted ones
         ("outcomes", "<u4"),  # a bit for each of the latest answers, the newest lowest
@@ -91,7 +93,7 @@ def blank_learner(variables: int) -> Learner:
 def new_state(learner_id: str) -> bytes:
     """The stored form of a learner who has sent nothing yet."""
     seed = crc32(learner_id.encode())
-    return np.array((FORMAT, ASSESSMENT, 0, 0, 0, seed, 0, 0, 0, NO_ITEM), HEADER).tobytes()
+    return np.array((FORMAT, ASSESSMENT, 0, 0, 0, 0, seed, 0, 0, 0, NO_ITEM), HEADER).tobytes()
 
 
 @kernel
@@ -103,15 +105,27 @@ def _sections(header: Rows) -> tuple[int, int, int]:
 
 
 @kernel
+def _require(sound: bool) -> None:
+    """Kernels check no bounds, so every stored length and number is checked before it is used."""
+    if not sound:
+        raise UnreadableState
+
+
+@kernel
 def _translate(items: Ints, table: Ints, out: Ints) -> None:
     for n in range(len(items)):
+        _require(NO_ITEM <= items[n] < len(table))
         out[n] = NO_ITEM if items[n] == NO_ITEM else table[items[n]]
 
 
 @kernel
 def unpack(state: Bytes, numbering: Numbering, learner: Learner) -> None:
+    _require(len(state) >= _HEADER_BYTES and state[0] == FORMAT)
     learner.header[0] = state[:_HEADER_BYTES].view(HEADER)[0]
     asked_at, traces_at, marks_at = _sections(learner.header)
+    _require(marks_at <= len(state) and (len(state) - marks_at) % _MARK_BYTES == 0)
+    _require(learner.header[0].questions < len(learner.asked))
+    _require(learner.header[0].phase <= COMPLETE)
     evidence = state[_HEADER_BYTES:asked_at].view(np.float64)
     traces = state[traces_at:marks_at].view(TRACE)
     marks = state[marks_at:].view(MARK)
@@ -122,12 +136,16 @@ def unpack(state: Bytes, numbering: Numbering, learner: Learner) -> None:
         learner.evidence[variable] = 0.0
     touched = 0
     for n in range(len(marks)):
+        _require(marks[n].number < len(numbering.variable_at))
         variable = numbering.variable_at[marks[n].number]
+        _require(learner.flags[variable] == 0)
         learner.flags[variable] = marks[n].flags
         if marks[n].flags & TOUCHED:
+            _require(touched < len(traces))
             learner.evidence[variable] = evidence[touched]
             learner.traces[variable] = traces[touched]
             touched += 1
+    _require(touched == len(traces))
 
 
 @kernel

@@ -11,5 +11,5 @@ QUESTIONS = 10_000
 COURSE_FILE_BYTES = 256 * 1024 * 1024
 
 # These count everything that a course has ever had, because stored numbers are never reused.
-VARIABLES_EVER = 2**16
+VARIABLES_EVER = 2**16 - 1
 ITEMS_EVER = 2**20

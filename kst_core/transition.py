@@ -78,6 +78,7 @@ def survey(model: Box[Tables], marginals: Floats) -> float:
     """For the learner in the scratch arrays: fill in each skill's marginal, leave the likeliest
     state in `assessor.state`, and return its probability."""
     tables = model.value
+    find_scope(tables.curriculum, tables.learner)
     observe(tables.assessor, tables.learner.evidence, True)
     for skill in range(len(marginals)):
         marginals[skill] = marginal(tables.assessor, skill)
@@ -120,7 +121,7 @@ def _apply(tables: Tables, event: int, item: int, group: int) -> Outcome:
             score, reason = choose(
                 tables.curriculum, tables.predictor, tables.assessor, learner, group, ranked
             )
-            completed = ranked[0] == NO_ITEM and header.phase != COMPLETE
+            completed = ranked[0] == NO_ITEM and header.phase != COMPLETE and _announce(tables)
             header.phase = COMPLETE if ranked[0] == NO_ITEM else PRACTICE
 
     length = pack(learner, tables.numbering)
@@ -137,7 +138,7 @@ def _redirect(tables: Tables, event: int) -> None:
         for skill in range(len(tables.goal)):
             if tables.goal[skill] != (learner.flags[skill] & GOAL != 0):
                 learner.flags[skill] ^= GOAL
-                header.phase = min(header.phase, PRACTICE)
+                header.phase, header.announced = min(header.phase, PRACTICE), 0
     if event & ASSESS and tables.assessor.max_questions:
         if header.phase != ASSESSMENT or header.questions:
             # The BLIM holds the state fixed, so a new assessment starts again from the prior.
@@ -146,6 +147,17 @@ def _redirect(tables: Tables, event: int) -> None:
         header.phase, header.questions = ASSESSMENT, 0
     if header.phase == ASSESSMENT and not tables.assessor.max_questions:
         header.phase, header.questions = PRACTICE, 0
+
+
+@kernel
+def _announce(tables: Tables) -> bool:
+    """Whether this completion is news: not after a mere lapse, but again once the course grows."""
+    size = 0
+    for skill in range(len(tables.goal)):
+        size += tables.learner.flags[skill] & GOAL != 0
+    header = tables.learner.header[0]
+    before, header.announced = header.announced, size or len(tables.goal)
+    return bool(header.announced > before)
 
 
 @kernel

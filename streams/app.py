@@ -2,7 +2,7 @@
 
 import asyncio
 import signal
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -11,10 +11,12 @@ from mode import CrashingSupervisor
 
 from kst_core.course import Course, Skill
 from kst_core.model import Model
+from kst_core.view import describe
 from streams.agents.refit import Refitter
 from streams.agents.tutor import Tutor
 from streams.kafka.clients import open_consumer
 from streams.kafka.feed import Fetch
+from streams.kafka.partitioner import home
 from streams.settings import Settings
 from streams.system import OUTAGES, connect
 from streams.web.server import serve
@@ -59,20 +61,27 @@ def build_app(tutor: Tutor, folder: str) -> faust.App:
     return app
 
 
+def compile_kernels() -> None:
+    """Compile or load them now: later, the pause would cost the worker its place in the group."""
+    describe(Model(Course(id="c", skills=(Skill(id="a"),))), "warm-up", None)
+    home(b"", 1)
+
+
 async def run_worker(settings: Settings) -> None:
     """Serve until SIGINT or SIGTERM. A bug stops the worker, before it commits anything."""
-    Model(Course(id="warm-up", skills=(Skill(id="a"),)))  # compile before the group times us
     group = {
         "group_id": settings.prefix,
         "session_timeout_ms": int(settings.session_timeout * 1000),
         "heartbeat_interval_ms": 1000,
         "metadata_max_age_ms": 10_000,  # how soon added partitions are noticed
     }
-    async with connect(settings) as system, open_consumer(settings, **group) as consumer:
-        tutor = Tutor(system, consumer)
-        with TemporaryDirectory() as folder:
-            async with serve(tutor):
-                await _run_until_stopped(build_app(tutor, folder), tutor)
+    async with AsyncExitStack() as stack:
+        system = await stack.enter_async_context(connect(settings))
+        await asyncio.to_thread(compile_kernels)
+        tutor = Tutor(system, await stack.enter_async_context(open_consumer(settings, **group)))
+        await stack.enter_async_context(serve(tutor))
+        app = build_app(tutor, stack.enter_context(TemporaryDirectory()))
+        await _run_until_stopped(app, tutor)
 
 
 async def _run_until_stopped(app: faust.App, tutor: Tutor) -> None:

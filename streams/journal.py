@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Literal
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from kst_core.errors import TutorError, explain
 from streams.kafka.describe import TopicInfo
+from streams.kafka.offsets import Offsets
 from streams.kafka.publisher import Publisher
 from streams.kafka.topics import Topics
 from streams.versions import Intent, Part, Pin, Versions
@@ -23,6 +24,7 @@ class Origin(BaseModel):
     type: Literal["origin"] = "origin"
     format: Literal[1] = 1
     topic_id: str
+    models_id: str
     starts: list[int]
 
     @property
@@ -47,13 +49,21 @@ ENTRY: TypeAdapter[Entry] = TypeAdapter(Annotated[Entry, Field(discriminator="ty
 
 
 class Journal:
-    """Follows the models and marks topics."""
+    """Follows the models and marks topics.
 
-    def __init__(self, consumer: AIOKafkaConsumer, publisher: Publisher, topics: Topics) -> None:
+    Attributes:
+        published: the highest published mark of each partition that we know of.
+    """
+
+    def __init__(
+        self, consumer: AIOKafkaConsumer, offsets: Offsets, publisher: Publisher, topics: Topics
+    ) -> None:
         self.versions = Versions()
         self.published: dict[int, int] = {}
         self._origin: Origin | None = None
+        self._last_written: dict[int, int] = {}
         self._consumer = consumer
+        self._offsets = offsets
         self._publisher = publisher
         self._topics = topics
         self._places = [TopicPartition(topics.models, 0), TopicPartition(topics.marks, 0)]
@@ -66,31 +76,34 @@ class Journal:
         assert self._origin, "open() comes first"
         return self._origin
 
-    async def open(self, responses: TopicInfo) -> None:
-        await self._consumer.seek_to_beginning(self._places[1])
+    async def open(self, found: Mapping[str, TopicInfo]) -> None:
+        topics = self._topics
+        [versions] = await self._offsets.ends(topics.models, [0])
+        [first] = await self._offsets.firsts(topics.marks, [0])
+        self._consumer.seek(self._places[1], first)
         await self.catch_up()
-        if self._origin is None:
-            places = [
-                TopicPartition(self._topics.responses, n) for n in range(responses.partitions)
-            ]
-            firsts = await self._consumer.beginning_offsets(places)
-            origin = Origin(topic_id=responses.id, starts=[firsts[place] for place in places])
-            await self._write(self._topics.marks, {"origin": origin})
+        if self._origin is None and not versions:
+            responses = found[topics.responses]
+            starts = await self._offsets.firsts(topics.responses, range(responses.partitions))
+            origin = Origin(topic_id=responses.id, models_id=found[topics.models].id, starts=starts)
+            await self._write(topics.marks, {"origin": origin})
             await self.catch_up()
-        self.check_identity(responses)
+        self.check_identity(found)
 
-    def check_identity(self, responses: TopicInfo | None) -> None:
-        if responses is None or responses.id != self.origin.topic_id:
-            raise TutorError(
-                f"{self._topics.responses} was deleted or recreated, so the stored offsets no "
-                "longer refer to it. Start afresh under a new KST_TUTOR_PREFIX"
-            )
+    def check_identity(self, found: Mapping[str, TopicInfo]) -> None:
+        """Offsets and version numbers mean nothing in a topic that merely has the same name."""
+        topics, origin = self._topics, self._origin
+        if origin is None:
+            raise _recreated(topics.marks)
+        for topic, known in (topics.responses, origin.topic_id), (topics.models, origin.models_id):
+            if topic not in found or found[topic].id != known:
+                raise _recreated(topic)
 
     async def catch_up(self) -> None:
         """Read everything that was written before this call."""
-        ends = await self._consumer.end_offsets(self._places)
         for place in self._places:
-            while await self._consumer.position(place) < ends[place]:
+            [end] = await self._offsets.ends(place.topic, [0])
+            while await self._consumer.position(place) < end:
                 await self.read(wait_ms=20)
 
     async def read(self, wait_ms: int = 0) -> None:
@@ -108,9 +121,19 @@ class Journal:
         }
         return await self._write(self._topics.models, keyed)
 
-    async def mark_published(self, offsets: Mapping[int, int]) -> None:
-        marks = {f"published/{p}": Published(partition=p, offset=at) for p, at in offsets.items()}
-        await self._write(self._topics.marks, marks)
+    async def mark_published(self, partitions: Iterable[int]) -> dict[int, int]:
+        """Write the marks that have moved, and return them.
+
+        Compaction keeps the last mark, not the highest, so one that a stale worker has written
+        over is written again.
+        """
+        known = ((p, self.published.get(p)) for p in partitions)
+        moved = {p: at for p, at in known if at and at != self._last_written.get(p)}
+        marks = {f"published/{p}": Published(partition=p, offset=at) for p, at in moved.items()}
+        if marks:
+            await self._write(self._topics.marks, marks)
+            self._last_written |= moved
+        return moved
 
     def note_published(self, partition: int, offset: int) -> None:
         self.published[partition] = max(offset, self.published.get(partition, 0))
@@ -128,6 +151,7 @@ class Journal:
             case Origin() as origin:
                 self._origin = self._origin or origin
             case Published(partition=partition, offset=offset):
+                self._last_written[partition] = offset
                 self.note_published(partition, offset)
 
 
@@ -143,3 +167,10 @@ def read_entry(record: ConsumerRecord) -> Entry | None:
             ) from None
         log.warning("ignoring %s: %s", place, explain(error))
         return None
+
+
+def _recreated(topic: str) -> TutorError:
+    return TutorError(
+        f"{topic} was deleted or recreated, so what is stored no longer refers to it. "
+        "Start afresh under a new KST_TUTOR_PREFIX"
+    )

@@ -5,7 +5,6 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 
 import redis
-from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.client import AIOKafkaClient
 from aiokafka.errors import KafkaError
 
@@ -14,6 +13,7 @@ from streams.catalog import Catalog
 from streams.journal import Journal
 from streams.kafka.clients import client_options, open_consumer
 from streams.kafka.describe import describe
+from streams.kafka.offsets import Offsets
 from streams.kafka.publisher import Publisher
 from streams.kafka.topics import Topics, create_missing
 from streams.settings import Settings
@@ -38,25 +38,21 @@ class System:
     journal: Journal
     catalog: Catalog
     store: Store
-    _offsets: AIOKafkaConsumer
+    offsets: Offsets
 
     async def partitions(self) -> list[int]:
         """The responses topic's partitions now. Raises if it is no longer the same topic."""
-        name = self.topics.responses
-        responses = (await describe(self.client, [name])).get(name)
-        self.journal.check_identity(responses)
-        return list(range(responses.partitions if responses else 0))
+        found = await describe(self.client, [self.topics.responses, self.topics.models])
+        self.journal.check_identity(found)
+        return list(range(found[self.topics.responses].partitions))
 
     async def ends(self, topic: str, partitions: list[int]) -> list[int]:
-        """The offset after the last committed record of each partition."""
-        places = [TopicPartition(topic, partition) for partition in partitions]
-        ends = await self._offsets.end_offsets(places)
-        return [ends[place] for place in places]
+        return await self.offsets.ends(topic, partitions)
 
 
 @asynccontextmanager
-async def connect(settings: Settings) -> AsyncIterator[System]:
-    """Reach Kafka and Redis, create missing topics, and read the journal."""
+async def connect(settings: Settings, create: bool = True) -> AsyncIterator[System]:
+    """Reach Kafka and Redis, and read the journal. Without `create`, the prefix must be in use."""
     topics = Topics(settings.prefix)
     async with AsyncExitStack() as stack:
         try:
@@ -74,12 +70,18 @@ async def connect(settings: Settings) -> AsyncIterator[System]:
                 f"cannot reach or sign in to Kafka at {settings.kafka}. Check KST_TUTOR_KAFKA and "
                 "the KST_TUTOR_KAFKA_* security settings, or run `kst-tutor stack`"
             ) from None
+        if not create and not await describe(client, [topics.models]):
+            raise TutorError(
+                f"nothing is deployed under the prefix {settings.prefix!r}; check "
+                "KST_TUTOR_PREFIX, or run `kst-tutor course publish`"
+            )
         found = await create_missing(client, topics.wanted(settings.partitions))
         publisher = Publisher(settings)
         stack.push_async_callback(publisher.close)
         follower = await stack.enter_async_context(open_consumer(settings))
-        journal = Journal(follower, publisher, topics)
-        await journal.open(found[topics.responses])
+        offsets = Offsets(await stack.enter_async_context(open_consumer(settings)))
+        journal = Journal(follower, offsets, publisher, topics)
+        await journal.open(found)
         yield System(
             settings,
             topics,
@@ -89,5 +91,5 @@ async def connect(settings: Settings) -> AsyncIterator[System]:
             journal,
             Catalog(settings, topics, journal, publisher),
             Store(server, settings.prefix, journal.origin),
-            follower,
+            offsets,
         )

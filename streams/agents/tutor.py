@@ -9,7 +9,7 @@ from contextlib import suppress
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError
 
-from streams.kafka.feed import Feed, Fetch
+from streams.kafka.feed import Feed, Fetch, check_within
 from streams.pipeline import Pipeline, Progress
 from streams.system import OUTAGES, System
 
@@ -32,7 +32,6 @@ class Tutor:
         self._pipeline = Pipeline(system, system.store)
         self._paused = False
         self._flowed = self._kept_up = time.monotonic()
-        self._marked: dict[int, int] = {}
         self._unannounced: dict[tuple[int, int], float] = {}
         consumer.subscribe([system.topics.responses], listener=self.feed)
 
@@ -85,27 +84,26 @@ class Tutor:
             log.warning("upkeep failed, and will be tried again: %r", error)
 
     async def mark_published(self) -> None:
-        published = self.system.journal.published
-        moved = {
-            partition: published[partition]
-            for partition in self.feed.positions.keys() & published.keys()
-            if published[partition] != self._marked.get(partition)
-        }
+        moved = await self.system.journal.mark_published(self.feed.positions)
         if not moved:
             return
-        await self.system.journal.mark_published(moved)
-        self._marked |= moved
         offsets = {TopicPartition(self.feed.topic, p): offset for p, offset in moved.items()}
         with suppress(KafkaError, TimeoutError):  # the group's offsets only feed lag tools
             await asyncio.wait_for(self.feed.consumer.commit(offsets), 1)
 
     async def _locate(self, partitions: list[int]) -> list[int]:
-        await self.system.partitions()
-        await self.system.journal.catch_up()
-        offsets = [mark.offset for mark in await self.system.store.marks(partitions)]
-        for partition, offset in zip(partitions, offsets, strict=True):
-            if (behind := self.system.journal.published.get(partition, 0) - offset) > 0:
-                log.warning("rebuilding %d records of partition %d from the log", behind, partition)
+        system = self.system
+        await system.partitions()
+        await system.journal.catch_up()
+        published = [system.journal.published.get(partition, 0) for partition in partitions]
+        offsets = [mark.offset for mark in await system.store.marks(partitions)]
+        ends = await system.offsets.ends(self.feed.topic, partitions)
+        for partition, offset, reached, end in zip(
+            partitions, offsets, published, ends, strict=True
+        ):
+            check_within(TopicPartition(self.feed.topic, partition), reached, 0, end)
+            if offset < reached:
+                log.warning("rebuilding %d records of partition %d", reached - offset, partition)
         return offsets
 
     async def _announce_missing(self) -> None:

@@ -12,14 +12,14 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-def connected(work: Callable[["System"], Awaitable[T]]) -> T:
+def connected(work: Callable[["System"], Awaitable[T]], create: bool = True) -> T:
     import uvloop
 
     from streams.settings import load_settings
     from streams.system import OUTAGES, connect
 
     async def run() -> T:
-        async with connect(load_settings()) as system:
+        async with connect(load_settings(), create) as system:
             return await work(system)
 
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # what matters is raised

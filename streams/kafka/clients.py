@@ -1,5 +1,6 @@
 """aiokafka clients, with the options that keep data safe."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
@@ -56,6 +57,7 @@ async def open_consumer(settings: Settings, **options: Any) -> AsyncIterator[AIO
     consumer = new_consumer(settings, **options)
     try:
         await consumer.start()
+        await asyncio.sleep(0)  # stopping its tasks before they have begun raises CancelledError
         yield consumer
     finally:
         await consumer.stop()

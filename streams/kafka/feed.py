@@ -95,7 +95,7 @@ class Feed(ConsumerRebalanceListener):  # type: ignore[misc]
         firsts = await self.consumer.beginning_offsets(places)
         ends = await self.consumer.end_offsets(places)
         for place, offset in zip(places, offsets, strict=True):
-            _check_within(place, offset, firsts[place], ends[place])
+            check_within(place, offset, firsts[place], ends[place])
             if place.partition in self._adrift:
                 self._adrift.remove(place.partition)
                 self.consumer.seek(place, offset)
@@ -103,8 +103,8 @@ class Feed(ConsumerRebalanceListener):  # type: ignore[misc]
                 self.positions[place.partition], self._heard[place.partition] = offset, 0.0
 
 
-def _check_within(place: TopicPartition, offset: int, first: int, end: int) -> None:
-    where = f"Redis has applied {place.topic} partition {place.partition} up to offset {offset}"
+def check_within(place: TopicPartition, offset: int, first: int, end: int) -> None:
+    where = f"{place.topic} partition {place.partition} was applied up to offset {offset}"
     if offset < first:
         raise TutorError(
             f"{where}, but retention has removed everything before {first}. Restore a Redis "

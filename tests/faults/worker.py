@@ -65,9 +65,8 @@ def install():
     )
     if os.environ.get("SABOTAGE") == "offset check":
         fence = "~= ARGV[1] then return 0 end"
-        assert fence in store._COMMIT.text
-        store._COMMIT.text = store._COMMIT.text.replace(fence, "~= ARGV[1] then end")
-        store._COMMIT.sha = "0" * 40
+        assert fence in store.COMMIT.text
+        store.COMMIT = store.Script(store.COMMIT.body.replace(fence, "~= ARGV[1] then end"))
     signal.signal(signal.SIGUSR1, set_trap)
 
 

@@ -63,6 +63,8 @@ def test_tls_and_passwords_work_and_stay_out_of_the_log(tmp_path):
         {
             "listeners": f"SASL_SSL://127.0.0.1:{secure},PLAINTEXT://127.0.0.1:{plain},"
             "CONTROLLER://{controller}",
+            "listener.security.protocol.map": "SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,"
+            "CONTROLLER:PLAINTEXT",
             "sasl.enabled.mechanisms": "PLAIN",
             "listener.name.sasl_ssl.plain.sasl.jaas.config": f'{login} required user_t="hunter2";',
             "ssl.keystore.type": "PEM",

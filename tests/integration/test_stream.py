@@ -8,6 +8,7 @@ from confluent_kafka import TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from kst_core.course import Course
+from kst_core.errors import TutorError
 from streams.local.process import free_port
 from streams.local.servers import worker
 from streams.system import connect
@@ -100,6 +101,25 @@ def test_a_recreated_log_stops_the_worker(deployment):
     eventually(lambda: not admin.create_topics([NewTopic(topic, 3)])[topic].exception())
     stops_saying(running, "recreated")
     assert "new KST_TUTOR_PREFIX" in deployment.run("worker", check=False).stderr
+
+
+@pytest.mark.parametrize("lost", ["models", "marks"])
+async def test_a_deleted_bookkeeping_topic_is_not_taken_for_a_fresh_start(deployment, lost):
+    async with connect(deployment.settings) as system:
+        await system.catalog.publish(Intent(course_id="c", source="publish"), Course(**COURSE))
+    admin, topic = AdminClient(deployment.kafka), f"{deployment.prefix}.{lost}"
+    admin.delete_topics([topic])[topic].result()
+    eventually(lambda: topic not in admin.list_topics(timeout=30).topics)
+    with pytest.raises(TutorError, match=f"{lost} was deleted"):
+        async with connect(deployment.settings):
+            pass
+
+
+async def test_a_log_that_ends_before_its_published_mark_stops_the_worker(deployment):
+    async with connect(deployment.settings) as system:
+        system.journal.note_published(0, 1000)
+        await system.journal.mark_published([0])
+    stops_saying(deployment.start_worker(wait=False), "Kafka has lost records")
 
 
 def test_a_log_cut_short_by_retention_stops_the_rebuild(deployment):

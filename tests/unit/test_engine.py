@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from itertools import groupby
 
 import pytest
 from hypothesis import given
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 
 from kst_core.course import Course
 from kst_core.engine import Learners, step
+from kst_core.errors import UnreadableState
 from kst_core.events import Event, Rejection, parse_event
 from kst_core.layout import Ledger
 from kst_core.model import Model
@@ -151,6 +153,27 @@ def test_a_new_assessment_starts_from_the_prior_and_keeps_mastery():
     second = tutor.apply(answer(n + 100, item["id"]) for n, item in enumerate(ITEMS))
     [one], [two] = of_type(first, "convergence"), of_type(second, "convergence")
     assert (two["questions"], two["probability"]) == (one["questions"], one["probability"])
+
+
+@given(st.data())
+def test_a_damaged_state_is_refused(models, data):
+    learners = Learners()
+    step(models, learners, [answer(1), answer(2, "bc")])
+    state = learners.states["c", "ada"]
+    cut = data.draw(st.integers(1, len(state) - 1))
+    with pytest.raises(UnreadableState):
+        step(models, Learners({("c", "ada"): state[:cut]}), [answer(3)])
+    with pytest.raises(UnreadableState):
+        step(models, Learners({("c", "ada"): state[:-3] + b"\xff\xff\x01"}), [answer(3)])
+
+
+def test_completion_is_announced_once_despite_a_lapse():
+    tutor = Tutor(Course(id="c", skills=[{"id": "a0"}]))
+    results = [True] * 3 + [False] * 5 + [True] * 8
+    records = tutor.apply(answer(n, correct=right) for n, right in enumerate(results))
+    phases = [phase for phase, _ in groupby(r["phase"] for r in of_type(records, "recommendation"))]
+    assert phases == ["practice", "complete", "practice", "complete"]
+    assert len(of_type(records, "goal_mastered")) == 1
 
 
 def test_the_library_applies_nothing_of_a_batch_with_a_bad_event():

@@ -1,6 +1,8 @@
 """From a transition's numbers to the records that subscribers read."""
 
-from kst_core.events import Event
+from base64 import b64encode
+
+from kst_core.events import Event, Rejection
 from kst_core.learner import ASSESSMENT, COMPLETE, GOAL, NO_ITEM
 from kst_core.model import Model
 from kst_core.practice.choose import REASONS
@@ -12,9 +14,11 @@ from kst_core.records import (
     Phase,
     Recommendation,
     Record,
+    Rejected,
 )
 from kst_core.transition import BACKFILL, COUNTED, RIGHT, Outcome
 
+ORIGINAL_BYTES = 64 * 1024
 PHASES: tuple[Phase, ...] = ("assessment", "practice", "complete")
 ENDINGS: tuple[Ending, ...] = ("converged", "question_cap", "exhausted")
 
@@ -124,4 +128,16 @@ def erased(event: Event, name: str) -> Erased:
         "id": name + "-e",
         "event_id": event.event_id,
         "learner_id": event.learner_id,
+    }
+
+
+def rejected(partition: int, offset: int, value: bytes, why: Rejection) -> Rejected:
+    return {
+        "type": "rejected",
+        "id": f"rejected-{partition}-{offset}",
+        "reason": why.reason,
+        "message": str(why),
+        "partition": partition,
+        "offset": offset,
+        "original": b64encode(value[:ORIGINAL_BYTES]).decode(),
     }

@@ -19,6 +19,7 @@ from streams.kafka.feed import Fetch
 from streams.kafka.partitioner import home
 from streams.settings import Settings
 from streams.system import OUTAGES, connect
+from streams.web.guard import check_exposure
 from streams.web.server import serve
 
 _SHUTDOWN_SECONDS = 10
@@ -69,6 +70,7 @@ def compile_kernels() -> None:
 
 async def run_worker(settings: Settings) -> None:
     """Serve until SIGINT or SIGTERM. A bug stops the worker, before it commits anything."""
+    check_exposure(settings)
     group = {
         "group_id": settings.prefix,
         "session_timeout_ms": int(settings.session_timeout * 1000),

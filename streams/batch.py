@@ -1,6 +1,5 @@
 """One partition's share of a batch, from Kafka's records to outputs and a commit. No I/O."""
 
-from base64 import b64encode
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -12,7 +11,8 @@ from pydantic import ValidationError
 from kst_core.engine import Result, fingerprint, step
 from kst_core.events import Event, Rejection, parse_event
 from kst_core.model import Model
-from kst_core.records import Rejected, encode
+from kst_core.records import encode
+from kst_core.report import rejected
 from streams.kafka.feed import Fetch
 from streams.kafka.partitioner import home
 from streams.kafka.publisher import Message
@@ -20,8 +20,6 @@ from streams.kafka.topics import Topics
 from streams.store import history
 from streams.store.store import Commit, Query, Snapshot
 from streams.versions import Activation, Versions
-
-_ORIGINAL_BYTES = 64 * 1024
 
 
 @dataclass
@@ -99,8 +97,8 @@ class Batch:
         for record, why in sorted(self._rejected, key=lambda pair: pair[0].offset):
             self.counts["rejected"] += 1
             if record.offset >= self._published:
-                message = None, encode(_rejected(record, why)), None
-                self.outputs[self._topics.rejected].append(message)
+                notice = rejected(record.partition, record.offset, record.value or b"", why)
+                self.outputs[self._topics.rejected].append((None, encode(notice), None))
         snapshot.mark.offset = self.fetch.end
         for outcome, count in self.counts.items():
             snapshot.mark.counts[outcome] += count
@@ -155,15 +153,3 @@ def _activation(record: ConsumerRecord) -> Activation | None:
 def _time_of(record: ConsumerRecord) -> datetime:
     """Producers choose the timestamp, so it can lie outside what a datetime holds."""
     return datetime.fromtimestamp(min(max(record.timestamp / 1000, 0), 2**32), UTC)
-
-
-def _rejected(record: ConsumerRecord, why: Rejection) -> Rejected:
-    return {
-        "type": "rejected",
-        "id": f"rejected-{record.partition}-{record.offset}",
-        "reason": why.reason,
-        "message": str(why),
-        "partition": record.partition,
-        "offset": record.offset,
-        "original": b64encode((record.value or b"")[:_ORIGINAL_BYTES]).decode(),
-    }

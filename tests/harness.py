@@ -7,11 +7,12 @@ import sys
 import time
 from contextlib import ExitStack, contextmanager
 
+import redis
 import yaml
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
 
 from streams.local.process import free_port
-from streams.local.servers import worker
+from streams.local.servers import redis_server, worker
 from streams.settings import ENV_PREFIX, Settings
 
 
@@ -91,6 +92,27 @@ class Deployment(ExitStack):
             return records
         finally:
             consumer.close()
+
+
+def own_redis(deployment, *options):
+    """Point the deployment at a new Redis. Returns its process and port."""
+    port = free_port()
+    server = deployment.enter_context(redis_server(deployment.folder / str(port), port, *options))
+    deployment.env["KST_TUTOR_REDIS"] = f"redis://127.0.0.1:{port}/0"
+    return server.wait_ready(), port
+
+
+def redis_cluster(deployment):
+    """Point the deployment at a new three-node Redis Cluster. Returns a client for each node."""
+    buses = [free_port() for _ in range(3)]
+    options = "--cluster-enabled", "yes", "--cluster-port"
+    ports = [own_redis(deployment, *options, str(bus))[1] for bus in buses]
+    nodes = [redis.Redis("127.0.0.1", port) for port in ports]
+    for n, node in enumerate(nodes):
+        node.execute_command("CLUSTER ADDSLOTSRANGE", n * 16384 // 3, (n + 1) * 16384 // 3 - 1)
+        node.execute_command("CLUSTER MEET", "127.0.0.1", ports[0], buses[0])
+    eventually(lambda: all(node.cluster("info")["cluster_state"] == "ok" for node in nodes))
+    return nodes
 
 
 def docker_answers():

@@ -5,33 +5,17 @@ import urllib.error
 import urllib.request
 from contextlib import ExitStack
 
-import redis
 import trustme
 
 from streams.local.process import Process, free_port, listening
 from streams.local.programs import program
-from streams.local.servers import kafka_server, redis_server
-from tests.harness import Deployment, eventually
+from streams.local.servers import kafka_server
+from tests.harness import Deployment, eventually, own_redis, redis_cluster
 from tests.integration.platform import COURSE, answers, assert_mastery_follows
 
 
-def own_redis(deployment, *options):
-    port = free_port()
-    server = deployment.enter_context(redis_server(deployment.folder / str(port), port, *options))
-    deployment.env["KST_TUTOR_REDIS"] = f"redis://127.0.0.1:{port}/0"
-    return server.wait_ready(), port
-
-
 def test_state_spreads_over_a_three_node_redis_cluster(deployment):
-    buses = [free_port() for _ in range(3)]
-    options = "--cluster-enabled", "yes", "--cluster-port"
-    ports = [own_redis(deployment, *options, str(bus))[1] for bus in buses]
-    nodes = [redis.Redis("127.0.0.1", port) for port in ports]
-    for n, node in enumerate(nodes):
-        node.execute_command("CLUSTER ADDSLOTSRANGE", n * 16384 // 3, (n + 1) * 16384 // 3 - 1)
-        node.execute_command("CLUSTER MEET", "127.0.0.1", ports[0], buses[0])
-    eventually(lambda: all(node.cluster("info")["cluster_state"] == "ok" for node in nodes))
-
+    nodes = redis_cluster(deployment)
     deployment.env["KST_TUTOR_PARTITIONS"] = "6"
     deployment.publish_course(COURSE)
     deployment.start_worker()

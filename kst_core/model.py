@@ -37,13 +37,14 @@ class Model:
         self.layout = layout = Layout(course, ledger)
         self.structure = Structure(course)
         tracer, self.groups = build_tracer(course, self.parameters, layout)
+        predictor = build_predictor(course, self.parameters, layout, tracer)
         self.tables = Tables(
             numbering=layout.numbering,
             items=layout.item_map,
             tracer=tracer,
-            predictor=build_predictor(course, self.parameters, layout, tracer),
+            predictor=predictor,
             assessor=build_assessor(course, self.parameters.kst, layout, self.structure),
-            curriculum=build_curriculum(course, layout, self.structure),
+            curriculum=build_curriculum(course, layout, self.structure, predictor),
             learner=blank_learner(len(layout.variables)),
             goal=np.zeros(len(course.skills), bool),
             updates=np.zeros((limits.SKILLS_PER_ITEM, 5)),

@@ -114,7 +114,6 @@ def _apply(tables: Tables, event: int, item: int, group: int) -> Outcome:
         ranked[n] = NO_ITEM
     ending, completed, score, reason = CONTINUE, False, 0.0, 0
     if not event & BACKFILL:
-        find_scope(tables.curriculum, learner)
         if assessing:
             ending, score = _assess(tables)
         if header.phase != ASSESSMENT:
@@ -184,6 +183,7 @@ def _assess(tables: Tables) -> tuple[int, float]:
     """Rank the next questions or, if the assessment is over, grant the likeliest state."""
     learner, assessor, scope = tables.learner, tables.assessor, tables.curriculum.scope
     header = learner.header[0]
+    find_scope(tables.curriculum, learner)
     asked = learner.asked[: header.questions]
     seed = (np.int64(header.seed) << 32) + header.seq
     ending, score = review(assessor, learner.evidence, scope, asked, seed, tables.ranked)

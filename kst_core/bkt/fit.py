@@ -68,6 +68,7 @@ def fit_bkt(
         ):
             fit.quitting = quitting
     for fit in fits:
+        fit.restrain(pooled[fit.quitting], course.practice.mastery)
         fit.finish(groups, group_of)
     quitting = 2 * sum(fit.quitting for fit in fits) > len(fits)
     return collect(course, answers, fits, pooled[quitting], quitting, options, start)

@@ -19,7 +19,8 @@ class BktOptions(Strict):
     """By default: init, learn, guess and slip for each skill, and quitting where the log shows it.
 
     Attributes:
-        plain: add nothing that was not asked for.
+        plain: add nothing that was not asked for: neither quitting, nor the limit on learn
+            that keeps five wrong answers from giving mastery.
         forget: fit `forget`. Otherwise it stays at the course's value.
         quit: fit `quit0` and `quit1`, reading every sequence that has ended as a quit.
         guess_slip_by: fit guess and slip for each skill, each kind of item or each item.

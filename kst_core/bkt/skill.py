@@ -4,7 +4,7 @@ import numpy as np
 
 from kst_core.bkt.design import Bounds, Design
 from kst_core.bkt.em import Estimate, Problem
-from kst_core.bkt.expect import FORGET, INIT, QUIT0
+from kst_core.bkt.expect import FORGET, INIT, LEARN, QUIT0
 from kst_core.bkt.options import NAMES, BktOptions
 from kst_core.bkt.sequences import Sequences
 from kst_core.course import Course, Skill
@@ -12,6 +12,8 @@ from kst_core.jit import Bools, Floats, Ints
 from kst_core.parameters import Parameters
 
 _FIRST_QUIT = 0.1
+_WRONG_ANSWERS = 5
+_LOWERINGS = 20
 
 
 def starting_values(skill: Skill, start: Parameters) -> Floats:
@@ -33,8 +35,15 @@ def limits_of(skill: Skill, values: Floats, options: BktOptions) -> list[Bounds]
     return limits
 
 
+def _after_wrong_answers(p: float, learn: float, guess: float, slip: float, forget: float) -> float:
+    for _ in range(_WRONG_ANSWERS):
+        q = p * slip and p * slip / (p * slip + (1 - p) * (1 - guess))
+        p = q * (1 - forget) + (1 - q) * learn
+    return p
+
+
 class SkillFit:
-    """Fits a skill that has answers, in up to three passes: plain, with quitting, in detail.
+    """Fits a skill that has answers: as a whole, with or without quitting, then in detail.
 
     Attributes:
         problem: the skill as a whole.
@@ -76,6 +85,22 @@ class SkillFit:
         self.estimates[quitting] = self.problem.solve(
             given, pooled, self.options.pooling, quitting, self.options
         )
+
+    def restrain(self, pooled: Floats, mastery: float) -> None:
+        """Lower the ceilings of init and learn until five wrong answers do not give mastery.
+
+        Very fast learning can explain a short log best, but a tutor cannot teach by it.
+        """
+        named = {*self.options.fixed, *self.options.bounds}
+        if self.options.plain or named & {"init", "learn"}:
+            return
+        for _ in range(_LOWERINGS):
+            values = self.estimates[self.quitting].values.tolist()
+            if _after_wrong_answers(*values[:QUIT0]) < mastery:
+                return
+            self.limits[INIT], self.limits[LEARN] = (0.0, mastery), (0.0, 0.9 * values[LEARN])
+            self.problem = Problem(Design(self.items, self.limits), self.problem.text)
+            self.solve(pooled, self.quitting)
 
     def finish(self, groups: list[str], group_of: Ints | None) -> None:
         """Fit kinds, items and groups, if asked for, drawn toward the skill's values.

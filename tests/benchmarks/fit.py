@@ -1,0 +1,172 @@
+"""The BKT fit beside compiled serial pyBKT, five starts each. With --large, 50 million answers.
+
+python -m tests.benchmarks.fit [--large]
+"""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+import duckdb
+import numpy as np
+from platformdirs import user_cache_path
+
+from kst_core.bkt.fit import fit_bkt
+from kst_core.bkt.options import BktOptions
+from kst_core.course import Course, Skill
+from kst_core.files.logs import read_log
+from kst_core.files.logs.write import write_log
+from kst_core.parameters import Parameters, SkillParameters
+from kst_core.simulate.logs import Plan, simulate_log
+from tests.bkt_oracle import log_likelihoods
+
+DATA = Path(os.environ.get("KST_TUTOR_DATA", Path(__file__).parents[3] / "shared" / "data"))
+PEER = user_cache_path("kst-tutor") / "peers" / "pybkt"
+REAL = {
+    "forget_se": (
+        "forget_se/forget_se.csv",
+        "user_id AS learner_id, sequence_id AS skill_id, log_id AS at",
+    ),
+    "spanish": ("spanish/responses.csv", 'learner_id, skill_id, "order" AS at'),
+}
+LIKE_PYBKT = BktOptions(plain=True, starts=5, pooling=0)
+
+
+def install_peer():
+    python = PEER / "bin" / "python"
+    if not list(PEER.glob("lib/*/site-packages/pyBKT/fit/E_step*.so")):
+        print("Building pyBKT", file=sys.stderr)
+        pip = [python, "-m", "pip", "install", "--quiet"]
+        tools = "numpy==2.4.6 pandas scikit-learn==1.7.2 requests setuptools wheel"
+        build = "--no-binary pybkt --no-build-isolation --no-deps pybkt==1.4.3"
+        subprocess.run([sys.executable, "-m", "venv", PEER], check=True)
+        for arguments in tools, build:
+            subprocess.run([*pip, *arguments.split()], check=True)
+    return python
+
+
+def simulate(answers, path):
+    """50 skills with parameters of their own, and 20 answers to each from every learner."""
+    random = np.random.default_rng(0)
+    ranges = {"init": (0.1, 0.6), "learn": (0.03, 0.3), "guess": (0.1, 0.35), "slip": (0.05, 0.2)}
+    skills = {
+        f"s{n}": SkillParameters(**{name: random.uniform(*span) for name, span in ranges.items()})
+        for n in range(50)
+    }
+    course = Course(id="simulated", skills=[Skill(id=name) for name in skills])
+    plan = Plan(learners=answers // 1000, length=20)
+    write_log(course, simulate_log(course, Parameters(skills=skills), plan), path)
+    return path
+
+
+def prepare(folder):
+    """Each log as a CSV file that both programs read the same way."""
+    sources = {
+        name: (DATA / file, columns) for name, (file, columns) in REAL.items() if DATA.is_dir()
+    }
+    for name, answers in ("simulated 0.5M", 500_000), ("simulated 5M", 5_000_000):
+        file = simulate(answers, folder / f"{answers}.parquet")
+        sources[name] = file, "learner_id, skill_id, 0 AS at"
+    for name, (file, columns) in sources.items():
+        rows = duckdb.sql(f"""
+            SELECT learner_id, 's' || skill_id AS skill_id, (correct >= 1)::int AS correct,
+                row_number() OVER (ORDER BY "at", line) AS "order"
+            FROM (SELECT {columns}, correct, row_number() OVER () AS line FROM '{file}')
+        """)
+        rows.write_csv(str(folder / f"{name}.csv"))
+        yield name, folder / f"{name}.csv"
+
+
+def load(path):
+    log = read_log(path)
+    course = log.course()
+    return course, log.answers(course)
+
+
+def cpu(work, runs=3):
+    """The median CPU time, and the result."""
+    times = []
+    for _ in range(runs):
+        began = time.process_time()
+        result = work()
+        times.append(time.process_time() - began)
+    return median(times), result
+
+
+def compare(name, path, python):
+    script = Path(__file__).with_name("pybkt_peer.py")
+    peer = json.loads(subprocess.check_output([python, "-W", "ignore", script, path]))
+    reading, (course, answers) = cpu(lambda: load(path))
+    fitting, fitted = cpu(lambda: fit_bkt(course, answers, LIKE_PYBKT))
+    default, _ = cpu(lambda: fit_bkt(course, answers))
+
+    ours = {skill: [p.init, p.learn, p.guess, p.slip] for skill, p in fitted.skills.items()}
+    inside = [skill for skill, p in peer["skills"].items() if max(p[2:]) <= 0.5]
+    leads = log_likelihoods(course, answers, {skill: ours[skill] for skill in inside})
+    leads -= log_likelihoods(course, answers, {skill: peer["skills"][skill] for skill in inside})
+    print(
+        f"{name:15}{len(answers):>10,}{fitting:7.3f}{peer['fit']:7.2f}{peer['fit'] / fitting:6.0f}x"
+        f"{reading + fitting:8.3f}{peer['file']:7.2f}{peer['file'] / (reading + fitting):6.1f}x"
+        f"{default:9.3f}{f'{len(inside)}/{len(ours)}':>9}{leads.sum():+8.2f}{leads.min():+8.3f}",
+        flush=True,
+    )
+
+
+def run(*arguments):
+    """Seconds on the clock, CPU seconds and peak gigabytes of one `kst-tutor` command."""
+    began = time.perf_counter()
+    command = [sys.executable, "-m", "streams", *arguments]
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0, command
+    return time.perf_counter() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e6
+
+
+def beside_pybkt(folder):
+    python, tiny = install_peer(), simulate(1000, folder / "tiny.csv")
+    fit_bkt(*load(tiny))
+    print(f"{'CPU seconds':25}{'fit (20x)':>21}{'file to fit (10x)':>22}{'':9}{'likelihood':>25}")
+    print(
+        f"{'log':15}{'answers':>10}{'ours':>7}{'pyBKT':>7}{'':7}{'ours':>8}{'pyBKT':>7}{'':7}"
+        f"{'default':>9}{'skills':>9}{'lead':>8}{'least':>8}"
+    )
+    for name, path in prepare(folder):
+        compare(name, path, python)
+    print("pyBKT's fit is its EM alone. `default` is our fit with default options.")
+    print("The log-likelihood lead (target: 0 or more) is over the skills where pyBKT keeps")
+    print("guess and slip within our bounds of 0.5; `least` is that of our worst skill.")
+    starts = [run("fit", tiny, "--plain", "-o", folder / "tiny.json") for _ in range(4)][1:]
+    clock, seconds, _ = np.median(starts, axis=0)
+    print(f"Start-up, as `fit --plain` on 1,000 answers: {clock:.2f} s, {seconds:.2f} s CPU (1.5 s)")
+
+
+def at_scale(folder):
+    """Targets: 50 million answers in under 60 s and 4 GB, and a constant time for each answer."""
+    output = folder / "parameters.json"
+    run("fit", simulate(1000, folder / "tiny.csv"), "-o", output)
+    print(f"{'command':12}{'answers':>12}{'clock s':>9}{'CPU s':>8}{'GB':>6}{'CPU µs/answer':>15}")
+    for answers in 5_000_000, 50_000_000:
+        log = folder / "log.parquet"
+        # In a process of its own: a child's peak memory starts from its parent's.
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            pool.submit(simulate, answers, log).result()
+        for flags in ["--plain"], []:
+            clock, seconds, memory = run("fit", log, "-o", output, *flags)
+            print(
+                f"{' '.join(['fit', *flags]):12}{answers:>12,}{clock:9.1f}{seconds:8.1f}"
+                f"{memory:6.2f}{seconds / answers * 1e6:15.2f}",
+                flush=True,
+            )
+    print(at_scale.__doc__)
+
+
+if __name__ == "__main__":
+    with TemporaryDirectory() as scratch:
+        (at_scale if "--large" in sys.argv else beside_pybkt)(Path(scratch))

@@ -4,8 +4,18 @@ import math
 from typing import NamedTuple
 
 from kst_core.jit import Bools, Floats, Ints, Rows, kernel
+from kst_core.kst.belief import Belief, find_marginal, infer
+from kst_core.kst.circuit import LEAF
+from kst_core.kst.entropy import entropy, find_contrasts
+from kst_core.kst.likeliest import agreement, best_state
+from kst_core.kst.policies import INFORMATIVE
+from kst_core.kst.select import TIE, Bank, rank
+from kst_core.kst.ways import Ways, prune
 
 CONTINUE, CONVERGED, QUESTION_CAP, EXHAUSTED = range(4)
+
+SETTLED = 0.8  # `stop: marginals` waits until each skill is surer than this, one way or the other
+_PER_SKILL = 1e-9  # taken off a state's gain for each skill, so that the smallest wins a tie
 
 
 class Assessor(NamedTuple):
@@ -13,60 +23,43 @@ class Assessor(NamedTuple):
 
     Attributes:
         items: (items,) rows of variable, slip, guess, and the evidence that each answer adds.
-        state: (variables,) after `place`, the likeliest state.
+        by_marginals: whether the stopping rule is `marginals`.
+        by_mode: whether the prior has one level and the circuit is exact, so that max-product
+            finds the likeliest state.
+        cautious: whether the prior is one that the course's author did not state. Such a prior
+            grants nothing by itself.
+        parts: rows of a skill set's variable and one of its skills.
+        state: (skills,) after `place`, the likeliest state. A view of `taken`.
     """
 
     items: Rows
-    offered: int
     max_questions: int
     threshold: float
-    states: Bools
-    posterior: Floats
+    by_marginals: bool
+    by_mode: bool
+    cautious: bool
+    belief: Belief
+    bank: Bank
+    ways: Ways
+    parts: Rows
     state: Bools
-
-
-@kernel
-def _infer(assessor: Assessor, evidence: Floats) -> None:
-    top = -math.inf
-    for k in range(len(assessor.states)):
-        weight = 0.0
-        for v in range(len(evidence)):
-            weight += evidence[v] * assessor.states[k, v]
-        assessor.posterior[k] = weight
-        top = max(top, weight)
-    for k in range(len(assessor.states)):
-        assessor.posterior[k] = math.exp(assessor.posterior[k] - top)
-    total = assessor.posterior.sum()
-    for k in range(len(assessor.states)):
-        assessor.posterior[k] /= total
+    wanted: Bools
+    contrasts: Floats
+    taken: Bools
+    gains: Floats
+    spare: Floats
 
 
 @kernel
 def observe(assessor: Assessor, evidence: Floats, everything: bool) -> None:
-    """Compute the posterior. With `everything`, a `review` follows, which needs all marginals."""
-    _infer(assessor, evidence)
+    """Compute the posterior. `review` and `place` need `everything`; `marginal` does not."""
+    infer(assessor.belief, evidence, everything)
 
 
 @kernel
 def marginal(assessor: Assessor, variable: int) -> float:
     """After `observe`: P(the learner has the variable)."""
-    p = 0.0
-    for k in range(len(assessor.states)):
-        p += assessor.posterior[k] * assessor.states[k, variable]
-    return p
-
-
-@kernel
-def _h(p: float) -> float:
-    return -p * math.log2(p) - (1 - p) * math.log2(1 - p)
-
-
-@kernel
-def _among(items: Ints, item: int) -> bool:
-    for n in range(len(items)):
-        if items[n] == item:
-            return True
-    return False
+    return find_marginal(assessor.belief, variable)
 
 
 @kernel
@@ -77,31 +70,61 @@ def review(
 
     `ranked` comes filled with −1, and gets the best unasked items within the skills of `scope`.
     """
-    for k in range(len(assessor.states)):
-        if len(asked) and assessor.posterior[k] >= assessor.threshold:
-            return CONVERGED, 0.0
+    if len(asked) and converged(assessor, evidence, scope):
+        return CONVERGED, 0.0
     if len(asked) >= assessor.max_questions:
         return QUESTION_CAP, 0.0
-    best = -1.0
-    for n in range(assessor.offered):
-        item = assessor.items[n]
-        p = marginal(assessor, item.variable)
-        right = p * (1 - item.slip) + (1 - p) * item.guess
-        score = _h(right) - p * _h(item.slip) - (1 - p) * _h(item.guess)
-        if score > best + 1e-12 and not (_among(asked, n)):
-            best, ranked[0] = score, n
-    return (EXHAUSTED if ranked[0] < 0 else CONTINUE), best
+    belief, bank, wanted = assessor.belief, assessor.bank, assessor.wanted
+    for variable in range(len(wanted)):
+        wanted[variable] = variable >= len(scope) or scope[variable]
+    for n in range(len(assessor.parts)):
+        wanted[assessor.parts[n].variable] &= scope[assessor.parts[n].skill]
+    if bank.policy == INFORMATIVE:
+        find_contrasts(belief.circuit, assessor.spare, belief.marginals, assessor.contrasts)
+    for n in range(len(asked)):
+        bank.barred[asked[n]] = True
+    score = rank(bank, belief.marginals, assessor.contrasts, wanted, seed, ranked)
+    for n in range(len(asked)):
+        bank.barred[asked[n]] = False
+    return (EXHAUSTED if ranked[0] < 0 else CONTINUE), score
+
+
+@kernel
+def converged(assessor: Assessor, evidence: Floats, scope: Bools) -> bool:
+    """After `observe`: whether the stopping rule holds for the skills of `scope`."""
+    # No state is likelier than its least certain skill, so one marginal often settles it.
+    enough = SETTLED + TIE if assessor.by_marginals else assessor.threshold - TIE
+    for skill in range(len(scope)):
+        if scope[skill] and 1.0 - enough < assessor.belief.marginals[skill] < enough:
+            return False
+    return assessor.by_marginals or _likeliest(assessor, evidence, scope) >= enough
 
 
 @kernel
 def place(assessor: Assessor, evidence: Floats, scope: Bools) -> tuple[float, float]:
-    """After `observe`: fill `state`, and return its probability and the entropy in bits."""
-    best, entropy = 0, 0.0
-    for k in range(len(assessor.states)):
-        p = assessor.posterior[k]
-        entropy -= p * math.log2(p) if p else 0.0
-        if p > assessor.posterior[best] + 1e-12:
-            best = k
-    for v in range(len(evidence)):
-        assessor.state[v] = assessor.states[best, v]
-    return assessor.posterior[best], entropy
+    """After `observe`: fill `state`. Returns its probability on `scope`, and the entropy in bits."""
+    return _likeliest(assessor, evidence, scope), entropy(assessor.belief.circuit, assessor.spare)
+
+
+@kernel
+def _likeliest(assessor: Assessor, evidence: Floats, scope: Bools) -> float:
+    """Fill `state`, and return the probability that it is right about the skills of `scope`.
+
+    Where max-product cannot find the likeliest state, this is the state with the fewest expected
+    errors. That is the likeliest whenever some state's probability is above a half.
+    """
+    belief, circuit, gains = assessor.belief, assessor.belief.circuit, assessor.gains
+    earned = not assessor.cautious
+    for variable in range(belief.current):
+        earned |= evidence[variable] > 0.0
+    for leaf in range(len(circuit.leaves)):
+        gain, is_skill = 0.0, leaf < len(scope)
+        if earned and assessor.by_mode:
+            gain = evidence[leaf] if leaf < belief.current else math.log(circuit.odds[leaf, 0])
+        elif earned and is_skill and (scope[leaf] or evidence[leaf] > 0.0):
+            gain = belief.marginals[leaf] - 0.5
+        gains[LEAF + leaf] = gain - _PER_SKILL * is_skill
+    best_state(circuit.nodes, len(circuit.leaves), gains, assessor.taken)
+    if not assessor.by_mode:
+        prune(assessor.ways, assessor.state)
+    return agreement(circuit, assessor.state, scope, gains, assessor.spare)

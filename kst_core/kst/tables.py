@@ -1,40 +1,48 @@
 """From a course and its parameters to the arrays that the assessment reads."""
 
-import math
-
 import numpy as np
 
 from kst_core.course import Course
 from kst_core.kst.assess import Assessor
-from kst_core.kst.parameters import ErrorRates, KstParameters
-from kst_core.kst.structure import Structure, mask
+from kst_core.kst.bank import build_bank, item_rows
+from kst_core.kst.circuit import LEAF
+from kst_core.kst.lanes import lane_rows
+from kst_core.kst.network import build_belief, skill_sets
+from kst_core.kst.parameters import KstParameters
+from kst_core.kst.prior import choose_prior
+from kst_core.kst.structure import Structure
 from kst_core.layout import Layout
 
-ITEM = np.dtype(
-    [("variable", "i8")] + [(name, "f8") for name in ("slip", "guess", "right", "wrong", "blank")]
-)
+PART = np.dtype([("variable", "i4"), ("skill", "i4")])
 
 
 def build_assessor(
     course: Course, parameters: KstParameters, layout: Layout, structure: Structure
 ) -> Assessor:
-    rows = []
-    for item, variable in zip(layout.items, layout.item_map.variable, strict=True):
-        rates = parameters.items.get(item.id, ErrorRates())
-        slip, guess = item.slip or rates.slip, max(item.guess or rates.guess, item.least_guess)
-        wrong = math.log(slip / (1 - guess))
-        rows.append((variable, slip, guess, math.log((1 - slip) / guess), wrong, wrong))
-    states = structure.states or [k for k in range(1 << structure.size) if k in structure]
-    needs = [mask(layout.skill_index[skill] for skill in v) for v in layout.variables]
-    table = np.array(
-        [[k & need == need for need in needs] for k in sorted(states, key=int.bit_count)]
-    )
+    settings, items = course.assessment, item_rows(course, parameters, layout)
+    prior = choose_prior(course, parameters, structure)
+    belief = build_belief(structure, layout, prior)
+    by_mode = not prior.graded and belief.exact
+    sets = enumerate(skill_sets(layout), structure.size)
+    nodes = len(belief.circuit.nodes)
+    taken = np.zeros(nodes, bool)
     return Assessor(
-        np.array(rows, ITEM),
-        layout.current_items,
-        course.max_questions,
-        course.assessment.threshold,
-        table,
-        np.zeros(len(table)),
-        np.zeros(len(needs), bool),
+        items=items,
+        max_questions=course.max_questions,
+        threshold=settings.threshold,
+        by_marginals=settings.stop == "marginals",
+        by_mode=by_mode,
+        cautious=prior.fitted or not by_mode,
+        belief=belief,
+        bank=build_bank(
+            items, layout.current_items, settings.policy, settings.tie_break == "random"
+        ),
+        ways=structure.ways,
+        parts=np.array([(variable, s) for variable, skills in sets for s in skills], PART),
+        state=taken[LEAF : LEAF + structure.size],
+        wanted=np.zeros(belief.current, bool),
+        contrasts=np.zeros(belief.current),
+        taken=taken,
+        gains=np.zeros(nodes),
+        spare=lane_rows(2 * nodes),
     )

@@ -1,0 +1,140 @@
+"""One learner's posterior over knowledge states, for use as a library."""
+
+from collections.abc import Iterable
+from functools import cache
+from random import Random
+
+import numpy as np
+
+from kst_core.course import Course, Policy
+from kst_core.errors import TutorError
+from kst_core.jit import Floats
+from kst_core.kst.assess import converged, observe, place
+from kst_core.kst.bank import build_bank
+from kst_core.kst.entropy import find_contrasts
+from kst_core.kst.parameters import KstParameters
+from kst_core.kst.policies import INFORMATIVE, POLICIES
+from kst_core.kst.select import TIE, Bank, score_all
+from kst_core.kst.structure import Structure
+from kst_core.kst.tables import build_assessor
+from kst_core.layout import Layout
+
+
+class Posterior:
+    """The belief about a learner whose state stays fixed, as it does during an assessment.
+
+    >>> skills = [{"id": "count"}, {"id": "add", "requires": ["count"]}]
+    >>> posterior = Posterior(Course.model_validate({"id": "sums", "skills": skills}))
+    >>> posterior.update("add", True)
+    >>> posterior.likeliest()[0], posterior.select(exclude=["add"])
+    (['count', 'add'], 'count')
+    """
+
+    def __init__(self, course: Course, parameters: KstParameters | None = None) -> None:
+        self._settings, self._layout = course.assessment, Layout(course)
+        self._structure = Structure(course)
+        self._assessor = build_assessor(
+            course, parameters or KstParameters(), self._layout, self._structure
+        )
+        self._evidence = np.zeros(len(self._layout.variables))
+        self._scope = np.ones(len(course.skills), bool)
+        self._bank = cache(self._build_bank)
+
+    def reset(self) -> None:
+        """Go back to the prior. This is much quicker than making a new posterior."""
+        self._evidence[:] = 0.0
+        observe(self._assessor, self._evidence, True)
+
+    def update(self, item: str, correct: bool, dont_know: bool = False) -> None:
+        """Take in an answer, by Bayes' rule or, where the course gives `zeta`, by multiplying."""
+        row = self._assessor.items[self._indexes([item])[0]]
+        kind = "blank" if dont_know else "right" if correct else "wrong"
+        self._evidence[row["variable"]] += row[kind]
+        observe(self._assessor, self._evidence, True)
+
+    def marginals(self) -> dict[str, float]:
+        """The probability that the learner has each skill."""
+        marginals = self._assessor.belief.marginals.tolist()
+        return dict(zip(self._layout.skill_ids, marginals, strict=False))
+
+    def entropy(self) -> float:
+        """In bits."""
+        return place(self._assessor, self._evidence, self._scope)[1]
+
+    def likeliest(self) -> tuple[list[str], float]:
+        """The state that placement would grant, and its probability."""
+        probability, _ = place(self._assessor, self._evidence, self._scope)
+        return self._names(self._assessor.state.nonzero()[0]), probability
+
+    def converged(self) -> bool:
+        """Whether the course's stopping rule holds."""
+        return converged(self._assessor, self._evidence, self._scope)
+
+    def fringes(self) -> tuple[list[str], list[str]]:
+        """The likeliest state's inner fringe, and its outer one: what is ready to be learned."""
+        state = [self._layout.skill_index[skill] for skill in self.likeliest()[0]]
+        inner, outer = self._structure.fringes(state)
+        return self._names(inner), self._names(outer)
+
+    def scores(
+        self,
+        policy: Policy | None = None,
+        candidates: Iterable[str] | None = None,
+        exclude: Iterable[str] = (),
+    ) -> dict[str, float]:
+        """The score of each candidate that is not excluded.
+
+        The policy defaults to the course's, and the candidates to all items in sorted order.
+        """
+        items = self._candidates(candidates, exclude)
+        scores = self._scores(self._bank(policy or self._settings.policy))
+        return {self._layout.item_ids[item]: float(scores[item]) for item in items}
+
+    def select(
+        self,
+        policy: Policy | None = None,
+        candidates: Iterable[str] | None = None,
+        exclude: Iterable[str] = (),
+        seed: int | None = None,
+    ) -> str:
+        """The item with the best of `scores`.
+
+        Of those that tie, the first candidate wins or, given a seed or a course with the random
+        tie-break, a uniform choice that the seed decides.
+        """
+        scores = self.scores(policy, candidates, exclude)
+        floor = max(scores.values()) - TIE
+        tied = [item for item, score in scores.items() if score >= floor]
+        if seed is None and self._settings.tie_break == "first":
+            return tied[0]
+        return Random(self._evidence.tobytes() if seed is None else seed).choice(tied)
+
+    def _scores(self, bank: Bank) -> Floats:
+        assessor, belief = self._assessor, self._assessor.belief
+        if bank.policy == INFORMATIVE:
+            find_contrasts(belief.circuit, assessor.spare, belief.marginals, assessor.contrasts)
+        scores = np.empty(len(assessor.items))
+        variables = self._layout.item_map.variable
+        score_all(bank, belief.marginals[variables], assessor.contrasts[variables], scores)
+        return scores
+
+    def _build_bank(self, policy: Policy) -> Bank:
+        if policy not in POLICIES:
+            raise TutorError(f"there is no policy {policy!r}; use one of {', '.join(POLICIES)}")
+        return build_bank(self._assessor.items, self._layout.current_items, policy, False)
+
+    def _candidates(self, candidates: Iterable[str] | None, exclude: Iterable[str]) -> list[int]:
+        offered = self._indexes(self._layout.item_ids if candidates is None else candidates)
+        excluded = set(self._indexes(exclude))
+        if left := [item for item in offered if item not in excluded]:
+            return left
+        raise TutorError("no candidate is left; offer more items, or exclude fewer")
+
+    def _indexes(self, items: Iterable[str]) -> list[int]:
+        try:
+            return [self._layout.item_index[item] for item in items]
+        except KeyError as error:
+            raise TutorError(f"the course has no item {error}; use one of its item ids") from None
+
+    def _names(self, skills: Iterable[int]) -> list[str]:
+        return [self._layout.skill_ids[skill] for skill in skills]

@@ -1,0 +1,64 @@
+"""What `course check` says about a structure."""
+
+from dataclasses import dataclass
+
+from kst_core.course import Course
+from kst_core.kst.network import build_belief, draw
+from kst_core.kst.parameters import KstParameters
+from kst_core.kst.prior import LARGEST_UNIFORM, choose_prior
+from kst_core.kst.rules import cycles
+from kst_core.kst.structure import Structure
+from kst_core.layout import Layout
+
+_NAMED = 5
+
+
+@dataclass(frozen=True)
+class Summary:
+    """`states` is None where they cannot be counted, and `exact` says whether inference is."""
+
+    states: int | None
+    exact: bool
+    warnings: list[str]
+
+
+def summarise(course: Course) -> Summary:
+    structure, layout = Structure(course), Layout(course)
+    if structure.states:
+        # This refuses a list that is too large to compile.
+        build_belief(structure, layout, choose_prior(course, KstParameters(), structure))
+        return Summary(len(structure.states), True, _listed_warnings(course))
+    warnings = [
+        f"these skills require each other, so they are learned together: "
+        f"{_some([layout.skill_ids[skill] for skill in cycle])}"
+        for cycle in cycles(structure.clauses)
+    ]
+    if course.prior == "uniform" and structure.size > LARGEST_UNIFORM and course.max_questions:
+        warnings.append(
+            f"with prior: uniform and over {LARGEST_UNIFORM} skills, an assessment learns little "
+            "about the skills that it does not ask; remove prior to get the graded one"
+        )
+    diagram = draw(structure, layout)
+    sets = sum(rule.defines for rule in diagram.dropped)
+    prerequisites = len(diagram.dropped) - sets
+    if diagram.dropped:
+        warnings.append(
+            f"the course is too dense for exact inference, so probabilities are approximate: "
+            f"{prerequisites:,} prerequisites and {sets:,} skill sets of items are left out of the "
+            "circuit. Placement and practice still honour every prerequisite"
+        )
+    return Summary(None if prerequisites else diagram.count(), not diagram.dropped, warnings)
+
+
+def _listed_warnings(course: Course) -> list[str]:
+    states, warnings = course.states or (), []
+    if all(states):
+        warnings.append("states lacks [], so every learner is granted some skills")
+    if absent := sorted({skill.id for skill in course.skills}.difference(*states)):
+        warnings.append(f"no state holds these skills, so no learner is granted: {_some(absent)}")
+    return warnings
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
+    return ", ".join(map(repr, names[:_NAMED])) + more

@@ -102,7 +102,7 @@ def converged(assessor: Assessor, evidence: Floats, scope: Bools) -> bool:
 
 @kernel
 def place(assessor: Assessor, evidence: Floats, scope: Bools) -> tuple[float, float]:
-    """After `observe`: fill `state`. Returns its probability on `scope`, and the entropy in bits."""
+    """After `observe`: fill `state`. Returns its probability on `scope`, and bits of entropy."""
     return _likeliest(assessor, evidence, scope), entropy(assessor.belief.circuit, assessor.spare)
 
 

@@ -77,7 +77,7 @@ def build_bank(items: Rows, offered: int, policy: Policy, random_ties: bool) -> 
         else:
             rows.append((*ranges, 0, 0, 0, 0, len(pending)))
             axis = int(ranges[3] - ranges[2] > ranges[1] - ranges[0])
-            kinds.sort(key=lambda kind: kind[0][axis])  # noqa: B023
+            kinds.sort(key=lambda kind: kind[0][axis])
             pending += kinds[: len(kinds) // 2], kinds[len(kinds) // 2 :]
     boxes = np.array(rows, BOX)
     for rate in "slip", "guess":

@@ -86,7 +86,8 @@ def _shortlist(bank: Bank, marginals: Floats, contrasts: Floats, wanted: Bools, 
         p, contrast, depth = marginals[variable], contrasts[variable], 0
         worth = score(bank.policy, p, contrast, boxes[box], floor)
         while True:
-            if worth >= floor and (child := boxes[box].child):
+            child = boxes[box].child
+            if worth >= floor and child:
                 one = score(bank.policy, p, contrast, boxes[child], floor)
                 two = score(bank.policy, p, contrast, boxes[child + 1], floor)
                 box, worth = child + (two > one), max(one, two)

@@ -1,3 +1,121 @@
+"""Commands that look after a running deployment."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
 import typer
 
+from streams.cli import learner, model, replay
+from streams.cli.progress import progress, say
+from streams.cli.session import connected
+from streams.cli.tables import AsJson, print_json, print_table, shown
+
+if TYPE_CHECKING:
+    from streams.ops.status import Status
+
 app = typer.Typer()
+app.command()(replay.verify)
+app.add_typer(replay.app, name="replay")
+app.add_typer(model.app, name="model")
+app.add_typer(learner.app, name="learner")
+
+
+@app.command()
+def status(as_json: AsJson = False) -> None:
+    """Show the lag, what became of every input, and each course's versions and last refit."""
+    from streams.ops import status as ops
+
+    (print_json if as_json else _print_status)(connected(ops.status, create=False))
+
+
+@app.command()
+def redrive(
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Report, but send nothing.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Send again the rejected records whose cause has been fixed. It is safe to repeat."""
+    from streams.ops import redrive as ops
+
+    with progress("Redriving") as report:
+        done = connected(lambda system: ops.redrive(system, dry_run, report), create=False)
+    if as_json:
+        return print_json(vars(done))
+    rows: list[tuple[str, int, str]] = [
+        ("would be sent" if dry_run else "sent", done.sent, ""),
+        ("duplicates", done.duplicates, ""),
+        ("of erased learners", done.erased, ""),
+        ("no longer in the log", done.expired, ""),
+        *((f"still {why}", n, done.examples[why]) for why, n in done.rejected.most_common()),
+    ]
+    print_table(("Outcome", "Records", "Example"), rows)
+
+
+@app.command()
+def export(
+    file: Annotated[Path, typer.Argument(help="Ends in .parquet or .csv.")],
+    course_id: model.CourseFilter = None,
+    attempted: Annotated[
+        bool, typer.Option("--attempted", help="Leave out skills that a learner has not answered.")
+    ] = False,
+) -> None:
+    """Write current mastery to a file, with a row for each learner and skill."""
+    from streams.ops import export as ops
+
+    with progress("Exporting") as report:
+        rows = connected(
+            lambda system: ops.export(system, file, course_id, attempted, report), create=False
+        )
+    say(f"Wrote {rows:,} rows to {file}")
+
+
+def _print_status(status: "Status") -> None:
+    lag = status["lag"]
+    print(f"{status['prefix']}: lag {lag['events']:,} events, {lag['seconds']:.1f} s")
+    if status["rebuilding"]:
+        print("Redis is behind what was published. Workers rebuild it; reads wait until then.")
+    for partition in status["partitions"]:
+        if partition["problem"]:
+            print(f"Partition {partition['partition']}: {partition['problem']}")
+    print()
+    print_table(
+        ["Inputs", *map(str.capitalize, status["counts"])],
+        [[status["inputs"], *status["counts"].values()]],
+    )
+    print()
+    print_table(
+        ("Course", "Latest", "Active", "Pinned", "Last refit"),
+        (
+            (
+                name,
+                course["latest"],
+                course["active"],
+                course["pinned"],
+                _refit(course["last_refit"]),
+            )
+            for name, course in status["courses"].items()
+        ),
+    )
+    print()
+    print_table(
+        ("Partition", "Applied", "End", "Lag", "Seconds", "Rebuilding"),
+        (
+            (
+                p["partition"],
+                p["applied"],
+                p["end"],
+                p["lag"]["events"],
+                f"{p['lag']['seconds']:.1f}",
+                p["rebuilding"],
+            )
+            for p in status["partitions"]
+        ),
+    )
+
+
+def _refit(refit: dict[str, Any] | None) -> str | None:
+    if refit is None:
+        return None
+    when = datetime.fromtimestamp(refit["at"], UTC).isoformat(timespec="seconds")
+    details = refit["error"] or model.losses(refit)
+    return f"{when} {refit['outcome']}" + (f" ({shown(details)})" if details else "")

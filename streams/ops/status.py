@@ -4,9 +4,10 @@ import time
 from collections import Counter
 from typing import Any, TypedDict
 
-from aiokafka import TopicPartition
+from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import OffsetOutOfRangeError
 
+from streams.agents.refit import last_refit
 from streams.kafka.clients import open_consumer
 from streams.store.mark import OUTCOMES, Mark
 from streams.system import System
@@ -24,12 +25,17 @@ class Lag(TypedDict):
 
 
 class PartitionStatus(TypedDict):
+    """Attributes:
+    problem: why no worker can go on with the partition, if none can.
+    """
+
     partition: int
     applied: int
     published: int
     end: int
     lag: Lag
     rebuilding: bool
+    problem: str | None
 
 
 class CourseStatus(TypedDict):
@@ -64,7 +70,7 @@ async def status(system: System) -> Status:
     # Each of these only grows, so in this order a moving worker causes no false alarm.
     published = dict(system.journal.published)
     marks = await system.store.marks(numbers)
-    ends = await system.ends(system.topics.responses, numbers)
+    ends = await system.offsets.ends(system.topics.responses, numbers)
 
     ages = await _ages(system, {p: (marks[p].offset, ends[p]) for p in numbers})
     partitions: list[PartitionStatus] = [
@@ -73,8 +79,9 @@ async def status(system: System) -> Status:
             "applied": marks[p].offset,
             "published": published.get(p, 0),
             "end": ends[p],
-            "lag": {"events": max(0, ends[p] - marks[p].offset), "seconds": ages.get(p, 0.0)},
+            "lag": {"events": max(0, ends[p] - marks[p].offset), "seconds": ages[p] or 0.0},
             "rebuilding": marks[p].offset < published.get(p, 0),
+            "problem": _problem(max(marks[p].offset, published.get(p, 0)), ends[p], ages[p]),
         }
         for p in numbers
     ]
@@ -86,51 +93,61 @@ async def status(system: System) -> Status:
         "prefix": system.settings.prefix,
         "lag": {
             "events": sum(p["lag"]["events"] for p in partitions),
-            "seconds": max(ages.values(), default=0.0),
+            "seconds": max(p["lag"]["seconds"] for p in partitions),
         },
         "rebuilding": any(p["rebuilding"] for p in partitions),
         "inputs": counts.total(),
         "counts": dict(counts),
         "courses": {
-            course: _course(system, latest, homes)
+            course: await _course(system, latest, homes)
             for course, latest in sorted(system.journal.versions.latest.items())
         },
         "partitions": partitions,
     }
 
 
-def _course(system: System, latest: Version, homes: list[Mark]) -> CourseStatus:
-    course, versions = latest.intent.course_id, system.journal.versions
-    refits = [version for version in versions.of(course) if version.intent.source == "refit"]
+async def _course(system: System, latest: Version, homes: list[Mark]) -> CourseStatus:
+    course = latest.intent.course_id
     return {
         "latest": latest.number,
         "active": sorted({mark.versions[course] for mark in homes if course in mark.versions}),
-        "pinned": course in versions.pinned,
-        "last_refit": {"version": refits[-1].number, **refits[-1].intent.summary}
-        if refits
-        else None,
+        "pinned": course in system.journal.versions.pinned,
+        "last_refit": await last_refit(system, course),
     }
 
 
-async def _ages(system: System, spans: dict[int, tuple[int, int]]) -> dict[int, float]:
-    """For each partition with a record between the two offsets, the first one's age."""
-    ages: dict[int, float] = {}
-    waiting = {p: span for p, span in spans.items() if span[0] < span[1]}
+def _problem(reached: int, end: int, age: float | None) -> str | None:
+    if reached > end:
+        return f"the log ends at {end}, but had reached {reached}: Kafka has lost records"
+    if age is None:
+        return "retention has removed records that Redis lacks; restore a newer Redis backup"
+    return None
+
+
+async def _ages(system: System, spans: dict[int, tuple[int, int]]) -> dict[int, float | None]:
+    """The age of each partition's first record between two offsets. None if the start is gone."""
+    ages: dict[int, float | None] = dict.fromkeys(spans, 0.0)
+    topic, now = system.topics.responses, time.time()
+    waiting = {TopicPartition(topic, p): span for p, span in spans.items() if span[0] < span[1]}
     if not waiting:
         return ages
-    now = time.time()
     async with open_consumer(system.settings, fetch_max_wait_ms=10) as consumer:
-        places = {TopicPartition(system.topics.responses, p): waiting[p] for p in waiting}
-        consumer.assign(list(places))
-        for place, (start, _) in places.items():
+        consumer.assign(list(waiting))
+        for place, (start, _) in waiting.items():
             consumer.seek(place, start)
-        for place, (_, end) in places.items():
-            while place.partition not in ages and await consumer.position(place) < end:
-                try:
-                    arrived = await consumer.getmany(place, timeout_ms=100, max_records=1)
-                except OffsetOutOfRangeError:
-                    break
-                for record in arrived.get(place, ()):
-                    ages[place.partition] = round(max(0.0, now - record.timestamp / 1000), 3)
+        for place, (_, end) in waiting.items():
+            try:
+                stamp = await _next_timestamp(consumer, place, end)
+                ages[place.partition] = round(max(0.0, now - stamp / 1000), 3) if stamp > 0 else 0.0
+            except OffsetOutOfRangeError:
+                ages[place.partition] = None
             consumer.pause(place)
     return ages
+
+
+async def _next_timestamp(consumer: AIOKafkaConsumer, place: TopicPartition, end: int) -> int:
+    """In milliseconds; -1, as in Kafka, if there is no record before `end` or it has none."""
+    while await consumer.position(place) < end:
+        for record in (await consumer.getmany(place, timeout_ms=100, max_records=1)).get(place, ()):
+            return int(record.timestamp)
+    return -1

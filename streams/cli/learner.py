@@ -1,0 +1,68 @@
+"""Commands for one learner."""
+
+import sys
+from typing import Annotated, Any
+
+import typer
+
+from kst_core.errors import TutorError
+from streams.cli.model import CourseFilter
+from streams.cli.session import connected
+from streams.cli.tables import AsJson, print_json, print_table, shown
+
+app = typer.Typer(help="Show or erase one learner.", no_args_is_help=True)
+
+_RECENT = 10
+
+
+@app.command()
+def show(learner: str, course_id: CourseFilter = None, as_json: AsJson = False) -> None:
+    """Show a learner's mastery, next item and latest answers. The JSON has every answer."""
+    from streams.ops import learners
+
+    views = connected(lambda system: learners.show(system, learner, course_id), create=False)
+    if as_json:
+        return print_json(views)
+    for n, view in enumerate(views):
+        print(end="\n" if n else "")
+        _print_view(view)
+
+
+@app.command()
+def erase(
+    learner: str,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    wait: Annotated[float, typer.Option(min=0, help="Seconds to wait for a worker.")] = 30,
+) -> None:
+    """Remove a learner from every course for good, and tell subscribers."""
+    from streams.ops import learners
+
+    if not yes and sys.stdin.isatty():
+        question = f"Erase {learner!r}? That id can never be used again"
+        typer.confirm(question, abort=True, err=True)
+    if not connected(lambda system: learners.erase(system, learner, wait), create=False):
+        raise TutorError(
+            "the erasure is in the log, but no worker has applied it yet. One will; check "
+            "`kst-tutor status`, and repeat this command to confirm"
+        )
+    print(f"Erased {shown(learner)}")
+
+
+def _print_view(view: dict[str, Any]) -> None:
+    print(
+        f"{shown(view['learner_id'])} in {shown(view['course_id'])}: {view['phase']}, "
+        f"{view['seq']:,} events, version {view['model_version']}"
+    )
+    print(f"Goal: {shown(view['goal'])}")
+    print(f"Next item: {shown(view['next_item'])}")
+    print(f"Ready to learn: {shown(view['outer_fringe'])}\n")
+    fields = "mastery", "mastered", "granted", "attempts", "kst_probability"
+    print_table(
+        ("Skill", "Mastery", "Mastered", "Granted", "Attempts", "KST"),
+        ([skill, *(values[key] for key in fields)] for skill, values in view["skills"].items()),
+    )
+    print()
+    print_table(
+        ("Seq", "Time", "Item", "Correct", "Backfilled"),
+        (list(event.values()) for event in view["history"][-_RECENT:]),
+    )

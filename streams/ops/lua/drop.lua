@@ -1,0 +1,2 @@
+delete(SPACE)
+return redis.call('HDEL', SPACES, NAME)

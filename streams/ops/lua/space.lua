@@ -1,0 +1,23 @@
+-- Shared by the scripts in this folder. KEYS are those of the key space NAME.
+local SPACE = string.match(MARK, '^(.*):mark$')
+local NAME, LIVE, SPACES = string.sub(SPACE, #TAG + 1), TAG .. 'live', TAG .. 'spaces'
+local WITHHELD = SPACE .. ':withheld'
+
+local SUFFIXES = { ':withheld' }
+for _, key in ipairs(KEYS) do table.insert(SUFFIXES, string.sub(key, #SPACE + 1)) end
+
+local function delete(space)
+  for _, suffix in ipairs(SUFFIXES) do redis.call('UNLINK', space .. suffix) end
+end
+
+-- A key space keeps its name while it is live: its generation begins with it.
+local function live_name()
+  local mark = redis.call('GET', LIVE .. ':mark')
+  return mark and string.match(cjson.decode(mark).generation, '^[^/]+') or 'original'
+end
+
+local function value_of(space, kind, field)
+  if kind ~= 'erased' then return redis.call('HGET', space .. ':' .. kind, field) end
+  return redis.call('SISMEMBER', space .. ':erased', field) == 1 and '1'
+end
+

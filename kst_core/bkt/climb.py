@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from kst_core.bkt.expect import FORGET, Scratch, Text, expect
+from kst_core.bkt.expect import FORGET, Scratch, expect
 from kst_core.bkt.lanes import WIDTH, Lanes, clip, every, if_less, load, log, store
 from kst_core.bkt.options import MARGIN
-from kst_core.bkt.scan import unlocked
+from kst_core.bkt.words import Text
 from kst_core.jit import Floats, Ints, Rows, kernel
 
-RULE = np.dtype([("low", "f8"), ("high", "f8"), ("mean", "f8"), ("weight", "f8")])
-"""A parameter's bounds, and its prior as `weight` observations with the given mean."""
+RULE = np.dtype([("role", "i8"), ("low", "f8"), ("high", "f8"), ("mean", "f8"), ("weight", "f8")])
+"""A parameter's index in NAMES, its bounds, and its prior: `weight` observations of `mean`."""
 
 OBJECTIVE, LIKELIHOOD, GAIN, STEP, STATUS_ROWS = range(5)
 
@@ -89,7 +89,7 @@ def _settled(status: Floats, tolerance: float) -> bool:
     return True
 
 
-@unlocked
+@kernel
 def climb(
     text: Text,
     rules: Rows,
@@ -103,10 +103,12 @@ def climb(
     """Maximise the posterior from WIDTH starts.
 
     Args:
-        points: (4, parameters, WIDTH): the starts and then the results, and three spare sets.
+        points: (4·parameters, WIDTH): the starts and then the results, and three spare sets.
         status: out: (STATUS_ROWS, WIDTH). GAIN is over the last two rounds, as a leap can fail.
     """
-    values, once, twice, landed = points[0], points[1], points[2], points[3]
+    size = len(rules)
+    values, once = points[:size], points[size : 2 * size]
+    twice, landed = points[2 * size : 3 * size], points[3 * size :]
     _confine(text.classes, rules, values)
     reach, previous, earlier = every(4.0), every(-math.inf), every(-math.inf)
     for done in range(max_rounds + 1):

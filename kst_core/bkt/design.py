@@ -6,7 +6,7 @@ from typing import NamedTuple
 from kst_core.bkt.expect import GUESS, INIT, LEARN, SLIP
 from kst_core.bkt.options import MARGIN, NAMES, Level
 from kst_core.course import Item
-from kst_core.layout import ints
+from kst_core.jit import Floats
 
 Bounds = tuple[float, float]
 Place = tuple[str, str]
@@ -25,28 +25,29 @@ class Design:
     """The skill's own parameters, in the order of NAMES, then those of kinds, items and groups.
 
     Attributes:
-        classes: (classes, 3) the distinct choices of a learn, a guess and a slip parameter.
+        classes: the distinct choices of a learn, a guess and a slip parameter.
         class_of: for each item.
     """
 
     def __init__(
         self,
         items: Sequence[Item],
-        limits: Sequence[Bounds],
+        limits: Sequence[Sequence[float]],
         learn_by: Level = "skill",
         guess_slip_by: Level = "skill",
     ) -> None:
-        self.parameters = [Parameter(role, bounds, []) for role, bounds in enumerate(limits)]
+        self.parameters = [Parameter(role, (a, b), []) for role, (a, b) in enumerate(limits)]
         levels = {LEARN: learn_by, GUESS: guess_slip_by, SLIP: guess_slip_by}
         columns = [self._assign(role, items, level) for role, level in levels.items()]
         numbers: dict[tuple[int, ...], int] = {}
         self.class_of = [
             numbers.setdefault(row, len(numbers)) for row in zip(*columns, strict=True)
         ]
-        self.classes = ints(list(numbers))
+        self.classes = list(numbers)
 
-    def add_group(self, group: str) -> int:
-        return self._add(INIT, self.parameters[INIT].bounds, [("groups", group)])
+    def init_for(self, group: str | None) -> int:
+        """A new parameter for a group. Learners in none use the skill's."""
+        return self._add(INIT, self.parameters[INIT].bounds, [("groups", group)]) if group else INIT
 
     def extras(self) -> Iterator[tuple[int, Parameter]]:
         return enumerate(self.parameters[len(NAMES) :], len(NAMES))
@@ -84,6 +85,21 @@ class Design:
                 for n in members:
                     assigned[n] = parameter
         return assigned
+
+
+def designs_for(items: list[list[Item]], limits: Floats) -> list[Design]:
+    """Each skill as a whole. Most skills are alike, and those share one design."""
+    shared: dict[tuple[int, bytes], Design] = {}
+    designs = []
+    for mine, bounds in zip(items, limits, strict=True):
+        key = len(mine), bounds.tobytes()
+        if not all(item.guess is item.slip is item.choices is None for item in mine):
+            designs.append(Design(mine, bounds.tolist()))
+            continue
+        if key not in shared:
+            shared[key] = Design(mine, bounds.tolist())
+        designs.append(shared[key])
+    return designs
 
 
 def _unit(item: Item, level: Level) -> Place | None:

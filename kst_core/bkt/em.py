@@ -1,106 +1,147 @@
-"""EM for one skill, from several starts."""
+"""EM for many skills, each from several starts."""
 
-from functools import lru_cache
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
-from kst_core.bkt.climb import GAIN, LIKELIHOOD, OBJECTIVE, RULE, STATUS_ROWS, climb
+from kst_core.bkt.climb import RULE
 from kst_core.bkt.design import Design
-from kst_core.bkt.expect import QUIT0, QUIT1, Scratch, Text
-from kst_core.bkt.lanes import WIDTH
-from kst_core.bkt.options import NAMES, BktOptions
-from kst_core.jit import Floats
+from kst_core.bkt.drive import OUTCOME, solve_each
+from kst_core.bkt.expect import OWN, QUIT0
+from kst_core.bkt.options import BktOptions
+from kst_core.bkt.scan import Indexes
+from kst_core.bkt.sequences import Sequences
+from kst_core.bkt.words import EXTENT, SEQUENCE, Source, Text, encode
+from kst_core.jit import Bools, Floats, Ints, Rows
+from kst_core.layout import ints
 
 # How close each of NAMES may come to 0 and to 1. Without a trace of forgetting, a long streak
 # would underflow the unmastered state for good.
-_LEAST = np.array([1e-9, 1e-9, 1e-9, 1e-9, 1e-150, 1e-9, 1e-9])
-_MOST = 1 - np.array([1e-9, 1e-9, 1e-9, 1e-9, 1e-9, 1e-4, 1e-4])
+LEAST = np.array([1e-9, 1e-9, 1e-9, 1e-9, 1e-150, 1e-9, 1e-9])
+MOST = 1 - np.array([1e-9, 1e-9, 1e-9, 1e-9, 1e-9, 1e-4, 1e-4])
+
 _START_LOW = np.array([0.02, 0.01, 0.02, 0.02, 0.005, 0.02, 0.02])
-_START_HIGH = np.array([0.95, 0.7, 0.5, 0.45, 0.2, 0.4, 0.4])
+_START_HIGH = np.array([0.95, 0.9, 0.5, 0.45, 0.2, 0.4, 0.4])
+_SLOT = np.dtype([("digest", "u8"), ("row", "i8")])
+_WORDS_PER_REPORT = 200_000
 
 
-class Estimate(NamedTuple):
-    """`values` has one number for each parameter of the design."""
+@dataclass
+class Estimates:
+    """Attributes:
+    values: (parameters,)
+    outcomes: (skills,) OUTCOME.
+    """
 
     values: Floats
-    log_likelihood: float
-    converged: bool
+    outcomes: Rows
 
 
-class Problem:
-    """A design with its sequences, ready to be fitted."""
+class Problems:
+    """A design and its sequences for each skill. The skills' parameters stand end to end.
 
-    def __init__(self, design: Design, text: Text) -> None:
-        self.design, self.text = design, text
-        self.roles = np.array([parameter.role for parameter in design.parameters])
-        self.bounds = np.array([parameter.bounds for parameter in design.parameters])
-        symbols, stops = 2 * len(text.classes), text.sequences["stop"]
-        self._words = 1 - (-max(int(text.words.max()), 1) // symbols) * symbols
-        self._longest = int(max(stops[0], (stops[1:] - stops[:-1]).max(initial=0)))
+    Attributes:
+        role, skill: (parameters,) index into NAMES, and into the designs.
+        bounds: (parameters, 2)
+        own: (skills, NAMES) the index of each skill's own parameters.
+    """
 
-    def scratch(self) -> Scratch:
-        rows = 4 * self._words, 4 * self._words, 3 * self._longest, 2 * len(self.roles)
-        return Scratch(*(np.empty((n, WIDTH)) for n in rows))
+    def __init__(
+        self,
+        designs: list[Design],
+        sequences: Sequences,
+        ended: Bools,
+        init: Ints | int = 0,
+        sample: Indexes | None = None,
+    ) -> None:
+        """Args:
+        ended, init: (sequences,) whether its end is read as a quit, and its parameter.
+        sample: the sequences of one design that stands for every item of every skill.
+        """
+        self.designs = designs
+        parameters = [parameter for design in designs for parameter in design.parameters]
+        self.role = np.array([parameter.role for parameter in parameters])
+        self.bounds = np.fromiter(chain(*(p.bounds for p in parameters)), float).reshape(-1, 2)
+        self.extents = extents = np.zeros(len(designs) + 1, EXTENT)
+        extents["parameter"][1:] = np.cumsum([len(design.parameters) for design in designs])
+        extents["klass"][1:] = np.cumsum([len(design.classes) for design in designs])
+        self.skill = np.arange(len(designs)).repeat(np.diff(extents["parameter"]))
+        self.own = extents["parameter"][:-1, None] + np.arange(OWN)
 
-    def limits(self, quitting: bool) -> Floats:
-        """(parameters, 2) the bounds in force. Without quitting, nobody quits."""
-        bounds = self.bounds.copy()
-        if not quitting:
-            bounds[QUIT0 : QUIT1 + 1] = 0.0
-        return bounds
+        tags = np.add(ended, 2 * init, dtype=np.int32)
+        if sample is None:
+            chosen, extents["chosen"] = np.arange(len(tags)), sequences.of_skill
+            class_of = ints([number for design in designs for number in design.class_of])
+        else:
+            chosen, extents["chosen"][1], tags = sample, len(sample), tags[sample]
+            class_of = np.zeros(sum(map(len, sequences.items)), np.int32)
+        symbol = ints(2 * class_of[:, None] + (0, 1)).ravel()
+        # These have room for the worst case. Memory that is never written costs nothing.
+        self.text = Text(
+            ints([row for design in designs for row in design.classes]),
+            np.empty(len(sequences.codes), np.int32),
+            np.empty(len(chosen), SEQUENCE),
+        )
+        table = np.empty(3 * np.diff(extents["chosen"]).max() + 2, _SLOT)
+        source = Source(sequences.codes, sequences.first, symbol)
+        encode(source, chosen, tags, table, self.text, extents)
 
-    def inside(self, values: Floats) -> Floats:
-        """(parameters, n) values, moved off 0 and 1."""
-        return values.clip(_LEAST[self.roles, None], _MOST[self.roles, None])
+    def blank(self, quitting: Bools | bool) -> Estimates:
+        outcomes = np.zeros(len(self.designs), OUTCOME)
+        outcomes["quitting"] = quitting
+        return Estimates(np.zeros(len(self.role)), outcomes)
+
+    def spread(self, table: Floats) -> Floats:
+        """For each parameter, its role's value in a (NAMES,) or (skills, NAMES) table."""
+        values: Floats = np.broadcast_to(table, self.own.shape)[self.skill, self.role]
+        return values
+
+    def limits(self, estimates: Estimates) -> Floats:
+        """(2, parameters) the bounds in force. Without quitting, nobody quits."""
+        used = (self.role < QUIT0) | estimates.outcomes["quitting"][self.skill]
+        limits: Floats = self.bounds.T * used
+        return limits
 
     def solve(
         self,
-        given: list[Floats],
+        estimates: Estimates,
+        starts: list[Floats],
         mean: Floats,
         weight: Floats | float,
-        quitting: bool,
         options: BktOptions,
-    ) -> Estimate:
-        """The best maximum of the posterior that the starts find.
+        only: Bools | None = None,
+        progress: Callable[[float], None] | None = None,
+    ) -> Estimates:
+        """Fit the skills, or `only` some, into `estimates`, which says which have quitting.
 
         Args:
-            given: the first starts, each with a value for every parameter. The rest are random.
-            mean: the prior's, for each of NAMES.
+            starts: the first starts, as tables for `spread`. The rest are random.
+            mean: the prior's, likewise.
             weight: the prior's, for each parameter or for all.
+            progress: told the share that is done.
         """
-        bounds = self.limits(quitting)
-        rules = np.empty(len(bounds), RULE)
-        rules["low"], rules["high"] = self.inside(bounds).T
-        rules["mean"], rules["weight"] = mean[self.roles], weight
-        starts = _random_starts(options.seed, options.starts)[self.roles]
-        for lane, start in enumerate(given[: options.starts]):
-            starts[:, lane] = start
-        starts[:, options.starts :] = starts[:, :1]
-
-        scratch, best, estimate = self.scratch(), -np.inf, None
-        points, status = np.empty((4, len(bounds), WIDTH)), np.empty((STATUS_ROWS, WIDTH))
-        for first in range(0, options.starts, WIDTH):
-            points[0] = starts[:, first : first + WIDTH]
-            limits = options.tolerance, options.max_rounds
-            climb(self.text, rules, scratch, quitting, points, status, *limits)
-            lane = status[OBJECTIVE].argmax()
-            if status[OBJECTIVE, lane] > best:
-                best = status[OBJECTIVE, lane]
-                estimate = Estimate(
-                    np.minimum(np.maximum(points[0, :, lane], bounds[:, 0]), bounds[:, 1]),
-                    float(status[LIKELIHOOD, lane]),
-                    bool(status[GAIN, lane] <= options.tolerance),
-                )
-        assert estimate
-        return estimate
+        limits, rules = self.limits(estimates), np.empty(len(self.role), RULE)
+        rules["low"], rules["high"] = limits.clip(LEAST[self.role], MOST[self.role])
+        rules["role"], rules["mean"], rules["weight"] = self.role, self.spread(mean), weight
+        given, random = np.array([self.spread(start) for start in starts]), _random_starts(options)
+        skills = np.arange(len(self.designs)) if only is None else only.nonzero()[0]
+        stage = self.extents["word"][skills] // _WORDS_PER_REPORT
+        for some in np.split(skills, np.diff(stage).nonzero()[0] + 1):
+            search = given, random, options.tolerance, options.max_rounds
+            results = estimates.values, estimates.outcomes
+            solve_each(self.text, self.extents, some, rules, *search, *results)
+            if progress:
+                progress(self.extents["word"][some[-1] + 1] / self.extents["word"][-1])
+        estimates.values = estimates.values.clip(*limits)
+        return estimates
 
 
-@lru_cache(maxsize=8)
-def _random_starts(seed: int, starts: int) -> Floats:
-    """(NAMES, starts rounded up to whole lanes): a Latin hypercube, so that few starts spread."""
-    random = np.random.default_rng(seed)
-    slices = random.permuted(np.tile(np.arange(starts), (len(NAMES), 1)), axis=1)
-    shares = (slices + random.random(slices.shape)) / starts
-    points = _START_LOW[:, None] + (_START_HIGH - _START_LOW)[:, None] * shares
-    return np.pad(points, ((0, 0), (0, -starts % WIDTH)))
+def _random_starts(options: BktOptions) -> Floats:
+    """(starts, NAMES): a Latin hypercube, so that even a few starts spread out."""
+    random = np.random.default_rng(options.seed)
+    slices = random.permuted(np.arange(options.starts)[:, None].repeat(OWN, axis=1), axis=0)
+    shares = (slices + random.random(slices.shape)) / options.starts
+    starts: Floats = _START_LOW + (_START_HIGH - _START_LOW) * shares
+    return starts

@@ -1,38 +1,22 @@
 """The E-step: forward-backward over words of several answers, for eight parameter sets at once.
 
-A symbol is a class of item and a result. It acts on the belief (unmastered, mastered) as a 2×2
-matrix M: answer, learn or forget, then stay. A word's matrix is the product of its symbols', so
-one step of the pass covers a whole word. The backward pass collects G = ∂ log L / ∂M for each
-word, the chain rule hands that down to the symbols, and there G∘M is the expected cross-table of
-state and next state.
+A symbol acts on the belief (unmastered, mastered) as a 2×2 matrix M: answer, learn or forget,
+then stay. A word's matrix is the product of its symbols', so one step of the pass covers a whole
+word. The backward pass collects G = ∂ log L / ∂M for each word, the chain rule hands that down to
+the symbols, and there G∘M is the expected cross-table of state and next state.
 """
 
 import math
 from typing import NamedTuple
 
 from kst_core.bkt.lanes import Lanes, add_to, every, load, log, split, store
-from kst_core.bkt.scan import unlocked
-from kst_core.jit import Floats, Ints, Rows, kernel
+from kst_core.bkt.words import Text
+from kst_core.jit import Floats, Ints, kernel
 
-INIT, LEARN, GUESS, SLIP, FORGET, QUIT0, QUIT1 = range(7)
+OWN = 7  # a skill's own parameters come first, in the order of NAMES
+INIT, LEARN, GUESS, SLIP, FORGET, QUIT0, QUIT1 = range(OWN)
 
 Matrix = tuple[Lanes, Lanes, Lanes, Lanes]
-
-
-class Text(NamedTuple):
-    """One skill's distinct sequences.
-
-    Attributes:
-        classes: (classes, 3) the parameters that hold each class's learn, guess and slip.
-            Symbol 2c is a wrong answer in class c, and 2c + 1 a right one.
-        words: with A symbols, word wA + s + 1 is word w followed by symbol s. Word 0 is empty.
-        sequences: rows of `stop` (where its words end, and the next one's begin), `weight` (the
-            learners who gave it), `init` (its parameter) and `ended` (it was not censored).
-    """
-
-    classes: Ints
-    words: Ints
-    sequences: Rows
 
 
 class Scratch(NamedTuple):
@@ -181,9 +165,3 @@ def expect(text: Text, values: Floats, scratch: Scratch, quitting: bool) -> Lane
     _hand_down(2 * len(text.classes), scratch.matrices, scratch.gradients)
     _count(text.classes, scratch.matrices, scratch.gradients, scratch.counts)
     return total
-
-
-@unlocked
-def expect_counts(text: Text, values: Floats, scratch: Scratch, quitting: bool) -> None:
-    """`expect` for callers in Python, which cannot take lanes."""
-    expect(text, values, scratch, quitting)

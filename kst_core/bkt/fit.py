@@ -5,14 +5,15 @@ from collections.abc import Callable
 import numpy as np
 
 from kst_core.answers import Answers
-from kst_core.bkt.design import Design
-from kst_core.bkt.em import Problem
-from kst_core.bkt.expect import INIT
+from kst_core.bkt.design import Design, designs_for
+from kst_core.bkt.em import Estimates, Problems
+from kst_core.bkt.expect import INIT, LEARN, OWN, QUIT0
 from kst_core.bkt.options import BktOptions
-from kst_core.bkt.results import collect
-from kst_core.bkt.sequences import Sequences, split_by_skill
-from kst_core.bkt.skill import SkillFit, limits_of, starting_values
-from kst_core.bkt.stopping import Ends, inactive_learners, prefer_quitting, study_ends
+from kst_core.bkt.precision import standard_errors
+from kst_core.bkt.results import describe, fitted_sections, unseen_skills
+from kst_core.bkt.sequences import split_by_skill
+from kst_core.bkt.starts import limits_of, starting_values
+from kst_core.bkt.stopping import inactive_learners, prefer_quitting, study_ends
 from kst_core.course import Course, Item, Skill
 from kst_core.errors import TutorError
 from kst_core.jit import Bools, Floats, Ints
@@ -22,7 +23,10 @@ from kst_core.parameters import Parameters
 MAX_GROUPS = 1000  # the stream holds a number for each group and skill
 
 _DEFAULTS = BktOptions()
-_POOLED_ANSWERS = 50_000
+_POOLED_ANSWERS = 20_000
+_WRONG_ANSWERS = 5
+_LOWERINGS = 20
+_PROGRESS_STEPS = 1000
 
 
 def fit_bkt(
@@ -36,89 +40,162 @@ def fit_bkt(
 
     Args:
         start: an earlier fit, to start from in place of the course's values.
-        progress: told the answers done and their total, after each skill.
+        progress: told how much is done, and of how much.
     """
+    _check(course, answers, options)
+    start = start or Parameters()
+    fit = _Fit(course, answers, options, start, progress)
+    whole = fit.as_wholes()
+    if not options.plain and {"init", "learn"}.isdisjoint([*options.fixed, *options.bounds]):
+        fit.restrain(whole, course.practice.mastery)
+    problems, final = fit.in_detail(whole, answers) if options.detailed else (fit.problems, whole)
+
+    quitting = bool(final.outcomes["quitting"].mean() > 0.5)
+    file = fitted_sections(fit.sequences.skills, problems, final, options)
+    file |= unseen_skills(course, file["skills"], fit.pooled[quitting], quitting, options, start)
+    errors = standard_errors(fit.problems, whole)
+    report = describe(course, answers, fit.sequences, whole.values[fit.problems.own], errors, final)
+    return Parameters(**file, diagnostics={"bkt": report})
+
+
+class _Fit:
+    """The passes of one fit, and what they share.
+
+    Attributes:
+        ended: (sequences,) those whose ends a quit model must explain.
+        ends: the tables that it must beat, unless the options have decided.
+        pooled: the values of the course as one skill, without and with quitting as needed.
+    """
+
+    def __init__(
+        self,
+        course: Course,
+        answers: Answers,
+        options: BktOptions,
+        start: Parameters,
+        progress: Callable[[int, int], None] | None,
+    ) -> None:
+        self.options, self.progress = options, progress
+        self.sequences = sequences = split_by_skill(course, answers)
+        self.start = starting_values(sequences.skills, start)
+        self.limits = limits_of(sequences.skills, self.start, options)
+        self.ended, self.ends = np.zeros(len(sequences.learner), bool), None
+        if options.quits or not options.plain:
+            self.ended = inactive_learners(answers, options.active_days)[sequences.learner]
+        if self.ended.any() and not options.quits:
+            self.ended, ends = study_ends(sequences, self.ended)
+            self.ends = ends if self.ended.any() else None
+        self.pooled = self._pool([options.quits] if self.ends is None else [False, True])
+        self.problems = Problems(designs_for(sequences.items, self.limits), sequences, self.ended)
+
+    def as_wholes(self) -> Estimates:
+        """Fit each skill's own parameters, with quitting where that is asked for or evident."""
+        first = self._solve(self.problems.blank(self.options.quits), progress=self._stage(0))
+        if self.ends is None:
+            return first
+        doubtful = self.ends[:, 1].sum(axis=(1, 2)) > 0
+        plain = np.where(np.arange(OWN) < QUIT0, first.values[self.problems.own], self.pooled[True])
+        second = self._solve(self.problems.blank(True), doubtful, self._stage(1), plain)
+        gains = second.outcomes["likelihood"] - first.outcomes["likelihood"]
+        quitting = doubtful.copy()
+        quitting[doubtful] = prefer_quitting(self.ends[doubtful], gains[doubtful])
+        return Estimates(
+            np.where(quitting[self.problems.skill], second.values, first.values),
+            np.where(quitting, second.outcomes, first.outcomes),
+        )
+
+    def restrain(self, whole: Estimates, mastery: float) -> None:
+        """Lower the ceilings of init and learn until five wrong answers do not give mastery.
+
+        Very fast learning can explain a short log best, but a tutor cannot teach by it.
+        """
+        own = self.problems.own
+        for _ in range(_LOWERINGS):
+            values = whole.values[own]
+            if not (hasty := _after_wrong_answers(values) >= mastery).any():
+                return
+            self.limits[hasty, INIT, 1] = mastery
+            self.limits[hasty, LEARN, 1] = 0.9 * values[hasty, LEARN]
+            self.problems.bounds[own[:, : LEARN + 1]] = self.limits[:, : LEARN + 1]
+            self._solve(whole, hasty)
+
+    def in_detail(self, whole: Estimates, answers: Answers) -> tuple[Problems, Estimates]:
+        """Fit kinds, items and groups, drawn toward their skill's values."""
+        options, sequences = self.options, self.sequences
+        designs = [
+            Design(items, limits, options.learn_by, options.guess_slip_by)
+            for items, limits in zip(sequences.items, self.limits.tolist(), strict=True)
+        ]
+        init = self._add_groups(designs, answers.groups or []) if options.init_by_group else INIT
+        problems = Problems(designs, sequences, self.ended, init)
+        own, weight = (
+            whole.values[self.problems.own],
+            np.full(len(problems.role), options.shrinkage),
+        )
+        weight[problems.own] = options.pooling
+        blank, progress = problems.blank(whole.outcomes["quitting"]), self._stage(len(self.pooled))
+        return problems, problems.solve(blank, [own], own, weight, options, progress=progress)
+
+    def _add_groups(self, designs: list[Design], groups: list[str | None]) -> Ints:
+        """(sequences,) the init parameter of each one's learner."""
+        names = list(dict.fromkeys(groups))
+        number = {name: n for n, name in enumerate(names)}
+        group = ints([number[name] for name in groups])[self.sequences.learner]
+        init = []
+        for design, mine in zip(
+            designs, np.split(group, self.sequences.of_skill[1:-1]), strict=True
+        ):
+            present, at = np.unique(mine, return_inverse=True)
+            init.append(ints([design.init_for(names[n]) for n in present])[at])
+        return np.concatenate(init)
+
+    def _pool(self, models: list[bool]) -> dict[bool, Floats]:
+        """Fit an even sample of the sequences as one skill, drawn toward the default values."""
+        skill, sequences, options = Skill(id="pooled"), self.sequences, self.options
+        defaults = starting_values([skill], Parameters())
+        limits = limits_of([skill], defaults, options)
+        designs = designs_for([[Item(id=skill.id, skills=(skill.id,))]], limits)
+        sample = np.arange(0, len(self.ended), -(-len(sequences.codes) // _POOLED_ANSWERS))
+        problems = Problems(designs, sequences, self.ended, sample=sample)
+        prior = [defaults], defaults, _DEFAULTS.pooling
+        return {q: problems.solve(problems.blank(q), *prior, options).values for q in models}
+
+    def _solve(
+        self,
+        estimates: Estimates,
+        only: Bools | None = None,
+        progress: Callable[[float], None] | None = None,
+        *starts: Floats,
+    ) -> Estimates:
+        """Fit skills as wholes, drawn toward the pooled values."""
+        pooled = np.array([self.pooled[q] for q in estimates.outcomes["quitting"].tolist()])
+        prior = [self.start, pooled, *starts], pooled, self.options.pooling
+        return self.problems.solve(estimates, *prior, self.options, only, progress)
+
+    def _stage(self, done: int) -> Callable[[float], None] | None:
+        report, total = self.progress, (len(self.pooled) + self.options.detailed) * _PROGRESS_STEPS
+        if report is None:
+            return None
+        return lambda share: report(int((done + share) * _PROGRESS_STEPS), total)
+
+
+def _after_wrong_answers(values: Floats) -> Floats:
+    p, learn, guess, slip, forget = values.T[:QUIT0]
+    for _ in range(_WRONG_ANSWERS):
+        q = p * slip / np.maximum(p * slip + (1 - p) * (1 - guess), 1e-300)
+        p = q * (1 - forget) + (1 - q) * learn
+    return np.asarray(p)
+
+
+def _check(course: Course, answers: Answers, options: BktOptions) -> None:
     if not len(answers):
         raise TutorError("there are no answers to fit: check that the log's items are the course's")
-    _check_kinds(course, options)
-    groups, group_of = _number_groups(answers) if options.init_by_group else ([], None)
-    start, sequences = start or Parameters(), split_by_skill(course, answers)
-    seen = [index for index, links in enumerate(sequences.links) if links]
-    ended, ends = _find_ends(answers, sequences, seen, options)
-    models = [True] if options.quits else [False, True] if ends else [False]
-    pooled = _pool(sequences, ended, models, options)
-
-    fits, done = [], 0
-    for index in seen:
-        fit = SkillFit(course, index, sequences, ended, options, start)
-        for quitting in models if options.quits or index in ends else [False]:
-            fit.solve(pooled[quitting], quitting)
-        fits.append(fit)
-        done += len(fit.codes)
-        if progress:
-            progress(done, len(sequences.codes))
-
-    contested = [fit for fit in fits if fit.index in ends]
-    if contested:
-        gains = [
-            f.estimates[True].log_likelihood - f.estimates[False].log_likelihood for f in contested
-        ]
-        for fit, quitting in zip(
-            contested, prefer_quitting(list(ends.values()), gains).tolist(), strict=True
-        ):
-            fit.quitting = quitting
-    for fit in fits:
-        fit.restrain(pooled[fit.quitting], course.practice.mastery)
-        fit.finish(groups, group_of)
-    quitting = 2 * sum(fit.quitting for fit in fits) > len(fits)
-    return collect(course, answers, fits, pooled[quitting], quitting, options, start)
-
-
-def _find_ends(
-    answers: Answers, sequences: Sequences, seen: list[int], options: BktOptions
-) -> tuple[Bools, dict[int, Ends]]:
-    """The sequences whose ends are read as quits, and the skills where that is still in doubt."""
-    if options.plain and not options.quits:
-        return np.zeros(len(sequences.learner), bool), {}
-    ended = inactive_learners(answers, options.active_days)[sequences.learner]
-    ends = {}
-    for index in [] if options.quits else seen:
-        span = sequences.span(index)
-        found = study_ends(sequences, index, ended[span])
-        ended[span] = found.unexplained
-        if found.unexplained.any():
-            ends[index] = found
-    return ended, ends
-
-
-def _pool(
-    sequences: Sequences, ended: Bools, models: list[bool], options: BktOptions
-) -> dict[bool, Floats]:
-    """Fit an even sample of the sequences as one skill, without or with quitting."""
-    chosen = np.arange(0, len(ended), -(-len(sequences.codes) // _POOLED_ANSWERS))
-    skill = Skill(id="pooled")
-    defaults = starting_values(skill, Parameters())
-    design = Design([Item(id=skill.id, skills=(skill.id,))], limits_of(skill, defaults, options))
-    text = sequences.text(chosen, slice(None), design, np.full(len(chosen), INIT), ended[chosen])
-    problem = Problem(design, text)
-    return {
-        quitting: problem.solve([defaults], defaults, _DEFAULTS.pooling, quitting, options).values
-        for quitting in models
-    }
-
-
-def _check_kinds(course: Course, options: BktOptions) -> None:
     by_kind = "kind" in (options.learn_by, options.guess_slip_by)
     if by_kind and not any(item.kind for item in course.all_items):
         raise TutorError("no item has a kind to fit by: give items a `kind` in the course file")
-
-
-def _number_groups(answers: Answers) -> tuple[list[str], Ints]:
-    """The groups, and each learner's index among them, or −1."""
-    groups = sorted({group for group in answers.groups or () if group})
-    if not groups:
-        raise TutorError("no learner has a group to fit by: add a `group` column to the log")
-    if len(groups) > MAX_GROUPS:
-        raise TutorError(f"{len(groups):,} groups are over the limit of {MAX_GROUPS:,}: merge some")
-    index: dict[str | None, int] = {group: n for n, group in enumerate(groups)}
-    return groups, ints([index.get(group, -1) for group in answers.groups or ()])
+    if options.init_by_group:
+        groups = len({group for group in answers.groups or () if group})
+        if not groups:
+            raise TutorError("no learner has a group to fit by: add a `group` column to the log")
+        if groups > MAX_GROUPS:
+            raise TutorError(f"{groups:,} groups are over the limit of {MAX_GROUPS:,}: merge some")

@@ -62,6 +62,10 @@ class BktOptions(Strict):
     def quits(self) -> bool:
         return self.quit or not {"quit0", "quit1"}.isdisjoint([*self.fixed, *self.bounds])
 
+    @property
+    def detailed(self) -> bool:
+        return self.init_by_group or not self.learn_by == self.guess_slip_by == "skill"
+
     def limits(self, name: Name) -> tuple[float, float]:
         if (value := self.fixed.get(name)) is not None:
             return value, value

@@ -1,44 +1,37 @@
-"""Standard errors of a skill's own parameters, from the observed information."""
+"""Standard errors of each skill's own parameters, from the observed information."""
 
 import numpy as np
 
-from kst_core.bkt.em import Estimate, Problem
-from kst_core.bkt.expect import LEARN, SLIP, expect_counts
+from kst_core.bkt.drive import NUDGE, probe_each
+from kst_core.bkt.em import LEAST, MOST, Estimates, Problems
+from kst_core.bkt.expect import LEARN, OWN, SLIP
 from kst_core.bkt.lanes import WIDTH
-from kst_core.bkt.options import NAMES
 from kst_core.jit import Floats
 
-_OWN = len(NAMES)
-_NUDGE = 1e-6
 _UNIFORM = 12.0  # the information in knowing only that a number lies between 0 and 1
 
 
-def standard_errors(fits: list[tuple[Problem, Estimate, bool]]) -> Floats:
-    """(fits, NAMES) for fits with and without quitting. 0 where nothing was estimated.
+def standard_errors(problems: Problems, estimates: Estimates) -> Floats:
+    """(skills, NAMES), and 0 where nothing was estimated.
 
     They come from the answers alone, not from the prior, and are at most 0.29.
     """
-    values, counts = np.empty((len(fits), _OWN, WIDTH)), np.empty((len(fits), 2 * _OWN, WIDTH))
-    free = np.empty((len(fits), _OWN), bool)
-    nudges = _NUDGE * np.eye(_OWN, WIDTH)  # lane p moves parameter p; the last lane moves none
-    for n, (problem, estimate, quitting) in enumerate(fits):
-        point = problem.inside(estimate.values[:, None]).repeat(WIDTH, axis=1)
-        point[:_OWN] += np.copysign(nudges, 0.5 - point[:_OWN])
-        scratch = problem.scratch()
-        expect_counts(problem.text, point, scratch, quitting)
-        values[n], counts[n] = point[:_OWN], scratch.counts[: 2 * _OWN]
-        free[n] = np.less(*problem.limits(quitting)[:_OWN].T)
-        free[n, LEARN : SLIP + 1] &= (problem.text.classes < _OWN).any(axis=0)
+    values = estimates.values.clip(LEAST[problems.role], MOST[problems.role])
+    slopes = np.empty((len(problems.own), OWN, WIDTH))
+    probe_each(problems.text, problems.extents, values, estimates.outcomes, slopes)
 
-    # Fisher's identity: the gradient of the log-likelihood is that of the expected counts.
-    gradients = counts[:, 1::2] / values - counts[:, ::2] / (1 - values)
-    gradients = np.where(free[:, :, None], gradients, 0.0)
-    steps = np.diagonal(values, axis1=1, axis2=2) - values[:, :, -1]
-    slopes = (gradients[:, :, -1:] - gradients[:, :, :_OWN]) / steps[:, None, :]
-    information = (slopes + slopes.transpose(0, 2, 1)) / 2 * free[:, :, None] * free[:, None, :]
+    free = np.less(*problems.limits(estimates))[problems.own]
+    used = np.logical_or.reduceat(problems.text.classes < OWN, problems.extents["klass"][:-1])
+    free[:, LEARN : SLIP + 1] &= used
+    size = 1 + free.nonzero()[1].max(initial=0)
+    mask = free[:, :size, None] & free[:, None, :size]
+    slope, nudges = slopes[:, :size, -1:], np.where(values[problems.own] < 0.5, NUDGE, -NUDGE)
+    curvature = (slope - slopes[:, :size, :size]) / nudges[:, None, :size] * mask
     # At a bound the likelihood is still rising, and that slope pins the parameter too.
-    information += np.eye(_OWN) * gradients[:, :, -1:] ** 2
+    information = (curvature + curvature.transpose(0, 2, 1)) / 2 + (
+        np.eye(size) * mask * slope
+    ) ** 2
     strengths, directions = np.linalg.eigh(information)
-    variances = (directions**2 / (np.maximum(strengths, 0) + _UNIFORM)[:, None, :]).sum(axis=2)
-    errors: Floats = np.sqrt(variances) * free
-    return errors
+    errors = np.zeros(free.shape)
+    errors[:, :size] = (directions**2 / (np.maximum(strengths, 0) + _UNIFORM)[:, None, :]).sum(2)
+    return np.where(free, np.sqrt(errors), 0.0)

@@ -1,15 +1,16 @@
-"""From fitted skills to the parameter file and its diagnostics."""
+"""From estimates to the parameter file and its diagnostics."""
 
 from typing import Any
 
 import numpy as np
 
 from kst_core.answers import Answers
+from kst_core.bkt.em import Estimates, Problems
 from kst_core.bkt.expect import FORGET, GUESS, QUIT0, SLIP
 from kst_core.bkt.options import MARGIN, NAMES, BktOptions
-from kst_core.bkt.precision import standard_errors
-from kst_core.bkt.skill import SkillFit, limits_of, starting_values
-from kst_core.course import Bkt, Course
+from kst_core.bkt.sequences import Sequences
+from kst_core.bkt.starts import limits_of, starting_values
+from kst_core.course import Bkt, Course, Skill
 from kst_core.jit import Floats
 from kst_core.parameters import Parameters
 
@@ -17,73 +18,90 @@ _LOOSE = 0.1  # a standard error above this leaves a parameter weakly determined
 _UNINFORMATIVE = 0.9  # above this guess + slip, answers say little about mastery
 
 
-def collect(
+def fitted_sections(
+    skills: list[Skill], problems: Problems, estimates: Estimates, options: BktOptions
+) -> dict[str, Any]:
+    file: dict[str, Any] = {"skills": {}, "kinds": {}, "items": {}, "groups": {}}
+    everything, first = estimates.values.tolist(), problems.extents["parameter"].tolist()
+    for n, quitting in enumerate(estimates.outcomes["quitting"].tolist()):
+        skill, values = skills[n].id, everything[first[n] : first[n + 1]]
+        file["skills"][skill] = _entry(values, options.forgets, quitting)
+        for p, parameter in problems.designs[n].extras():
+            for section, name in parameter.places:
+                place = file[section].setdefault(name, {})
+                if section == "groups":
+                    place[skill] = values[p]
+                else:
+                    place.setdefault(skill, {})[NAMES[parameter.role]] = values[p]
+    return file
+
+
+def unseen_skills(
     course: Course,
-    answers: Answers,
-    fits: list[SkillFit],
+    fitted: dict[str, Any],
     pooled: Floats,
     quitting: bool,
     options: BktOptions,
     start: Parameters,
-) -> Parameters:
-    """`quitting` says whether `pooled` was fitted with it."""
-    file: dict[str, Any] = {"skills": {}, "kinds": {}, "items": {}, "groups": {}}
-    errors = standard_errors([(f.problem, f.estimates[f.quitting], f.quitting) for f in fits])
-    reports = {}
-    for fit, row in zip(fits, errors.round(4).tolist(), strict=True):
-        design, estimate = fit.final
-        skill, values = fit.skill.id, estimate.values.tolist()
-        file["skills"][skill] = _entry(values, options.forgets, fit.quitting)
-        for n, parameter in design.extras():
-            for section, name in parameter.places:
-                place = file[section].setdefault(name, {})
-                if section == "groups":
-                    place[skill] = values[n]
-                else:
-                    place.setdefault(skill, {})[NAMES[parameter.role]] = values[n]
-        reports[skill] = _report(fit, row)
-
-    for unseen in (skill for skill in course.skills if skill.id not in reports):
-        own = starting_values(unseen, start)
-        known = own if unseen.bkt != Bkt() else pooled
-        values = known.clip(*np.transpose(limits_of(unseen, own, options))).tolist()
-        file["skills"][unseen.id] = _entry(values, options.forgets, quitting and known is pooled)
-
-    file["skills"] = {skill.id: file["skills"][skill.id] for skill in course.skills}
-    diagnostics = {
-        "log_likelihood": sum(report["log_likelihood"] for report in reports.values()),
-        "answers": len(answers),
-        "learners": 1 + int(np.count_nonzero(answers.learner[1:] != answers.learner[:-1])),
-        "converged": all(report["converged"] for report in reports.values()),
-        "weak": [s.id for s in course.skills if s.id not in reports or reports[s.id]["weak"]],
-        "skills": reports,
+) -> dict[str, Any]:
+    """The `pooled` and complete `skills` sections. An author's values outrank the pooled ones."""
+    unseen = [skill for skill in course.skills if skill.id not in fitted]
+    starts, entries, defaults = starting_values(unseen, start), dict(fitted), Bkt()
+    for skill, own, limits in zip(unseen, starts, limits_of(unseen, starts, options), strict=True):
+        known = pooled if skill.bkt == defaults else own
+        values = known.clip(*limits.T).tolist()
+        entries[skill.id] = _entry(values, options.forgets, quitting and known is pooled)
+    return {
+        "skills": {skill.id: entries[skill.id] for skill in course.skills},
+        "pooled": _entry(pooled.tolist(), options.forgets, quitting),
     }
-    entry = _entry(pooled.tolist(), options.forgets, quitting)
-    return Parameters(**file, pooled=entry, diagnostics={"bkt": diagnostics})
 
 
-def _entry(values: list[float], forgetting: bool, quitting: bool) -> Any:
-    names = [*NAMES[:FORGET], *NAMES[FORGET:QUIT0] * forgetting, *NAMES[QUIT0:] * quitting]
-    entry = {name: values[NAMES.index(name)] for name in names}
+def _entry(values: list[float], forgetting: bool, quitting: bool) -> dict[str, float]:
+    entry: dict[str, float] = dict(zip(NAMES[:FORGET], values, strict=False))
+    if forgetting:
+        entry["forget"] = values[FORGET]
+    if quitting:
+        entry["quit0"], entry["quit1"] = values[QUIT0 : QUIT0 + 2]
     if entry["guess"] + entry["slip"] >= 1:  # no item uses both, so the fit did not compare them
         entry["guess"] = min(entry["guess"], 1 - MARGIN)
         entry["slip"] = max(1 - MARGIN - entry["guess"], 0.0)
     return entry
 
 
-def _report(fit: SkillFit, errors: list[float]) -> dict[str, Any]:
-    whole, estimate = fit.estimates[fit.quitting], fit.final[1]
-    right = int(np.count_nonzero(fit.codes & 1))
+def describe(
+    course: Course,
+    answers: Answers,
+    sequences: Sequences,
+    values: Floats,
+    errors: Floats,
+    estimates: Estimates,
+) -> dict[str, Any]:
+    """The diagnostics. `values` and `errors` are (skills, NAMES), for the skills as wholes."""
+    sizes, outcomes = sequences.sizes, estimates.outcomes
+    results = np.bitwise_and(sequences.codes, 1, dtype=np.uint8, casting="unsafe")
+    right = np.array([np.count_nonzero(mine) for mine in np.split(results, sizes.cumsum()[:-1])])
+    weak = (right == 0) | (right == sizes) | (errors[:, :QUIT0] > _LOOSE).any(axis=1)
+    weak |= values[:, GUESS] + values[:, SLIP] > _UNINFORMATIVE
+    columns = {
+        "log_likelihood": outcomes["likelihood"].tolist(),
+        "answers": sizes.tolist(),
+        "right": right.tolist(),
+        "learners": np.diff(sequences.of_skill).tolist(),
+        "converged": outcomes["converged"].tolist(),
+        "weak": weak.tolist(),
+        "standard_errors": [
+            {name: error for name, error in zip(NAMES, row, strict=True) if error}
+            for row in errors.round(6).tolist()
+        ],
+    }
+    rows = zip(sequences.skills, *columns.values(), strict=True)
+    skills = {skill.id: dict(zip(columns, row, strict=True)) for skill, *row in rows}
     return {
-        "log_likelihood": estimate.log_likelihood,
-        "answers": len(fit.codes),
-        "right": right,
-        "learners": len(fit.ended),
-        "converged": estimate.converged,
-        "weak": right in (0, len(fit.codes))
-        or max(errors[:QUIT0]) > _LOOSE
-        or bool(whole.values[GUESS] + whole.values[SLIP] > _UNINFORMATIVE),
-        "standard_errors": {
-            name: error for name, error in zip(NAMES, errors, strict=True) if error
-        },
+        "log_likelihood": float(outcomes["likelihood"].sum()),
+        "answers": len(answers),
+        "learners": 1 + int(np.count_nonzero(answers.learner[1:] != answers.learner[:-1])),
+        "converged": bool(outcomes["converged"].all()),
+        "weak": [s.id for s in course.skills if s.id not in skills or skills[s.id]["weak"]],
+        "skills": skills,
     }

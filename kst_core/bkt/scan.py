@@ -1,4 +1,4 @@
-"""The passes over a whole log that prepare it for EM."""
+"""Passes over a whole log: sorting it by skill, and tallying where its sequences end."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,12 +7,12 @@ from kst_core.jit import Bools, F, Floats, Ints, Rows, compiled, kernel
 
 Indexes = NDArray[np.intp]
 
-_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+_RULE_EVIDENCE = 5  # sequences that must all stop at one point for it to count as a rule
 
 
 def unlocked(function: F) -> F:
-    """A kernel that lets other threads run, so that a long fit stalls nothing."""
-    return compiled(function, _nrt=False, nogil=True)
+    """Compile a function that lets other threads run, so that a long fit stalls nothing."""
+    return compiled(function, nogil=True)
 
 
 @unlocked
@@ -22,6 +22,7 @@ def deal(
     correct: Bools,
     first_link: Ints,
     link_skill: Ints,
+    number: Ints,
     cursors: Rows,
     codes: Ints,
     first: Indexes,
@@ -36,7 +37,7 @@ def deal(
         for link in range(first_link[item[n]], first_link[item[n] + 1]):
             cursor = cursors[link_skill[link]]
             if len(codes):
-                codes[cursor.answer] = 2 * link + correct[n]
+                codes[cursor.answer] = 2 * number[link] + correct[n]
                 if cursor.learner != learner[n]:
                     first[cursor.sequence], owner[cursor.sequence] = cursor.answer, learner[n]
             cursor.sequence += cursor.learner != learner[n]
@@ -45,75 +46,54 @@ def deal(
 
 
 @kernel
-def _mix(digest: np.uint64, value: int) -> np.uint64:
-    digest = (digest ^ np.uint64(value)) * _MULTIPLIER
-    return digest ^ (digest >> np.uint64(32))
+def _mark(table: Floats, band: Ints, position: int, streak: int) -> None:
+    table[band[min(position, len(band) - 1)], min(streak, table.shape[1] - 1)] += 1
+
+
+@kernel
+def _tally_skill(
+    codes: Ints, first: Indexes, band: Ints, ended: Bools, streaks: Ints, tables: Floats
+) -> None:
+    longest, passed = 0, -1
+    for n in range(len(ended)):
+        length, streak = first[n + 1] - first[n], 0
+        for position in range(length - 1):
+            streak = (streak + 1) * (codes[first[n] + position] & 1)
+            passed = max(passed, streak)
+            _mark(tables[0], band, position, streak)
+        streaks[n] = (streak + 1) * (codes[first[n + 1] - 1] & 1)
+        longest = max(longest, length)
+    at_length = at_streak = 0
+    for n in range(len(ended)):
+        at_length += first[n + 1] - first[n] == longest
+        at_streak += streaks[n] > passed
+    for n in range(len(ended)):
+        length = first[n + 1] - first[n]
+        ended[n] &= length < longest or at_length < _RULE_EVIDENCE
+        ended[n] &= streaks[n] <= passed or at_streak < _RULE_EVIDENCE
+        if ended[n]:
+            _mark(tables[1], band, length - 1, streaks[n])
 
 
 @unlocked
-def merge(
+def tally_ends(
     codes: Ints,
     first: Indexes,
-    symbol: Ints,
-    chosen: Indexes,
-    tag: Ints,
-    table: Rows,
-    weight: Floats,
-) -> int:
-    """Give the first of each set of equal sequences the weight of them all, and count its answers.
-
-    Sequences are equal when their tags and symbols have the same 64-bit digest.
-
-    Args:
-        table: zeros; a power of two of `digest` and `position` rows, more than are chosen.
-    """
-    answers = 0
-    for n in range(len(chosen)):
-        start, stop = first[chosen[n]], first[chosen[n] + 1]
-        digest = _mix(_mix(_MULTIPLIER, tag[n]), stop - start)
-        for code in codes[start:stop]:
-            digest = _mix(digest, symbol[code])
-        slot = np.intp(digest >> np.uint64(1)) & (len(table) - 1)
-        while table[slot].position and table[slot].digest != digest:
-            slot = (slot + 1) & (len(table) - 1)
-        if not table[slot].position:
-            table[slot].digest, table[slot].position = digest, n + 1
-            answers += stop - start
-        weight[table[slot].position - 1] += 1
-    return answers
-
-
-@unlocked
-def write_words(
-    codes: Ints, first: Indexes, symbol: Ints, chosen: Indexes, symbols: int, size: int, words: Ints
+    of_skill: Indexes,
+    band: Ints,
+    ended: Bools,
+    streaks: Ints,
+    tables: Floats,
 ) -> None:
-    """Cut each sequence into words of `size` symbols and a shorter last one."""
-    written = 0
-    for sequence in chosen:
-        for start in range(first[sequence], first[sequence + 1], size):
-            word = 0
-            for code in codes[start : min(start + size, first[sequence + 1])]:
-                word = word * symbols + symbol[code] + 1
-            words[written] = word
-            written += 1
-
-
-@unlocked
-def tally_stays(codes: Ints, first: Indexes, band: Ints, stays: Floats, streaks: Ints) -> int:
-    """Count the answers that had a successor, and return the longest streak that had one.
+    """Clear `ended` at a length, or a streak, that nobody went past. Count the other ends.
 
     Args:
-        first: (sequences + 1,)
-        band: the row of `stays` for each position in a sequence. The last serves for the rest.
-        stays: in and out: (bands, streaks), by right answers in a row, likewise.
-        streaks: out: (sequences,) the right answers in a row that each ends on.
+        band: the band of each position in a sequence. The last serves for all later ones.
+        streaks: (sequences,) scratch.
+        tables: (skills, 2, bands, streaks): zeros, then the answers that had a successor and those
+            that were such an end, by position and by right answers in a row.
     """
-    longest = -1
-    for n in range(len(streaks)):
-        streak = 0
-        for position in range(first[n + 1] - first[n] - 1):
-            streak = (streak + 1) * (codes[first[n] + position] & 1)
-            longest = max(longest, streak)
-            stays[band[min(position, len(band) - 1)], min(streak, stays.shape[1] - 1)] += 1
-        streaks[n] = (streak + 1) * (codes[first[n + 1] - 1] & 1)
-    return longest
+    for skill in range(len(tables)):
+        start, stop = of_skill[skill], of_skill[skill + 1]
+        mine = first[start : stop + 1]
+        _tally_skill(codes, mine, band, ended[start:stop], streaks[start:stop], tables[skill])

@@ -68,16 +68,18 @@ class Metrics(Collector):
         newest = _gauge("model_version", "The newest version.", "course")
         age = _gauge("refit_age_seconds", "Since the last refit, or else publication.", "course")
         loss = _gauge("refit_log_loss", "Held out, at the last refit.", "course", "model")
+        failed = _gauge("refit_failed", "1 if the last refit failed.", "course")
         versions = self._tutor.system.journal.versions
         for course, about in status["courses"].items():
             newest.add_metric([course], about["latest"])
             refit = about["last_refit"] or {}
-            since = versions.of(course)[0].intent.created_at.timestamp()
+            since = refit.get("at") or versions.of(course)[0].intent.created_at.timestamp()
+            failed.add_metric([course], int(refit.get("outcome") == "failed"))
             age.add_metric([course], time.time() - since)
             for model, key in ("fitted", "log_loss"), ("previous", "previous_log_loss"):
                 if refit.get(key) is not None:
                     loss.add_metric([course, model], refit[key])
-        yield from (newest, age, loss)
+        yield from (newest, age, loss, failed)
 
 
 def _lag(status: Status) -> Iterator[Metric]:

@@ -50,7 +50,7 @@ async function load() {
   document.querySelector("main").hidden = false;
   showStatus(status);
   listCourses(Object.keys(status.courses));
-  if ($("course").value) await loadCourse($("course").value);
+  if ($("course").value) await loadCourse($("course").value, status.courses[$("course").value]);
 
   // The server keeps the list for a few seconds, so go on asking a little after a change.
   if (status.counts.rejected !== rejects.count) rejects = { count: status.counts.rejected, since: Date.now() };
@@ -65,19 +65,21 @@ function listCourses(ids) {
   $("empty").hidden = ids.length > 0;
 }
 
-async function loadCourse(id) {
+async function loadCourse(id, { last_refit }) {
   const fresh = await get("class", { course: id });
   if (course?.edition !== fresh.edition) {
     const outline = await get("course", { course: id });
     if (outline.edition !== fresh.edition) return;
     showCourse((course = outline));
+    learner = undefined;
     fill("size", `${course.name} · ${count(course.skills.length)} skills · ${count(course.items)} items`);
   }
   classroom = fresh;
   showClass(classroom);
-  showVersions(classroom.versions);
+  showVersions(classroom.versions, last_refit);
   await loadLearner(id);
   paint();
+  document.body.classList.remove("switching");
 }
 
 async function loadLearner(courseId) {
@@ -129,7 +131,11 @@ $("find").onsubmit = (event) => {
   choose($("learner").value);
 };
 $("learner").oninput = () => $("learner").value || choose("");
-$("course").onchange = document.onvisibilitychange = refresh;
+$("course").onchange = () => {
+  document.body.classList.add("switching");
+  refresh();
+};
+document.onvisibilitychange = refresh;
 $("measure").onchange = $("search").oninput = paint;
 $("fit").onclick = () => course && showAll();
 refresh();

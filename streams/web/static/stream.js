@@ -45,15 +45,18 @@ export function showRejects(rejects) {
   fill("rejects", ...(rejects.length ? rejects.map(row) : [note("None.")]));
 }
 
-export function showVersions(versions) {
+export function showVersions(versions, attempt) {
   const refits = versions.filter((version) => version.log_loss !== null);
   const what = ({ source, answers, log_loss, previous_log_loss }) =>
     source === "refit" && log_loss !== null
-      ? `${previous_log_loss.toFixed(3)} → ${log_loss.toFixed(3)}, ${count(answers)} answers`
+      ? `${previous_log_loss?.toFixed(3) ?? "–"} → ${log_loss.toFixed(3)}, ${count(answers)} answers`
       : { publish: "published", activate: "activated", refit: "refitted" }[source];
   const row = (version) =>
     el("div", "row", el("b", "", `v${version.number}`), el("span", "grow", what(version)), note(clock(version.time)));
-  fill("versions", ...versions.toReversed().map(row), ...(refits.length ? [] : [note("No refit has been activated yet.")]));
+  const last = attempt
+    ? `Last refit, ${clock(1000 * attempt.at)}: ${attempt.error ?? attempt.outcome.replaceAll("_", " ")}`
+    : "No refit has run yet.";
+  fill("versions", note(last), ...versions.toReversed().map(row));
 
   $("refit-chart").hidden = !refits.length;
   if (!refits.length) return;

@@ -23,12 +23,17 @@ class Summary:
 
 
 def summarise(course: Course) -> Summary:
-    structure, layout = Structure(course), Layout(course)
+    structure, layout, warnings = Structure(course), Layout(course), []
+    practised = {skill for item in course.all_items for skill in item.skills}
+    if bare := [skill for skill in layout.skill_ids if skill not in practised]:
+        warnings.append(
+            f"these skills have no item, so they can be placed but not practised: {_some(bare)}"
+        )
     if structure.states:
         # This refuses a list that is too large to compile.
         build_belief(structure, layout, choose_prior(course, KstParameters(), structure))
-        return Summary(len(structure.states), True, _listed_warnings(course))
-    warnings = [
+        return Summary(len(structure.states), True, warnings + _listed_warnings(course))
+    warnings += [
         f"these skills require each other, so they are learned together: "
         f"{_some([layout.skill_ids[skill] for skill in cycle])}"
         for cycle in cycles(structure.clauses)

@@ -1,0 +1,127 @@
+"""EM for the BLIM: each item's slip and guess, and the prior, from incomplete answers."""
+
+import math
+
+import numpy as np
+
+from kst_core.answers import Answers
+from kst_core.course import Course
+from kst_core.jit import Floats
+from kst_core.kst.bank import item_rows
+from kst_core.kst.belief import Belief
+from kst_core.kst.expect import Counts, expect
+from kst_core.kst.fit_prior import FixedPrior, prior_to_fit
+from kst_core.kst.lanes import lane_rows
+from kst_core.kst.loose import ROUNDS
+from kst_core.kst.parameters import ErrorRates, KstParameters
+from kst_core.kst.sample import first_meetings
+from kst_core.layout import Layout
+
+_MOST_LEARNERS = 20_000
+_LEAST_LEARNERS = 200
+_ROUND_WORK = 60_000_000  # nodes × learners: about half a second
+_IMAGINED = 10  # answers at the pooled rate that each item's rate is averaged with
+_SLIP, _GUESS = range(2)
+
+# The most rounds, the gain per answer at which they end, and the bounds of a rate.
+_USUAL = 30, 1e-5, (0.01, 0.49)
+_PLAIN = 20_000, 1e-11, (1e-12, 1.0)
+
+
+def fit_kst(
+    course: Course, answers: Answers, start: KstParameters | None = None, plain: bool = False
+) -> KstParameters:
+    """Fit to the answers that `first_meetings` picks, setting out from an earlier fit if any.
+
+    `plain` is maximum likelihood, for comparison with other tools: no bounds, and no shrinkage of
+    the rates or of the shares of listed states.
+    """
+    start, layout = start or KstParameters(), Layout(course)
+    if not len(answers):
+        return start
+    prior = prior_to_fit(course, layout, start, plain)
+    blim = _Blim(course, layout, start, prior.belief, answers)
+    rounds, enough, bounds = _PLAIN if plain else _USUAL
+    before = math.inf
+    for _ in range(rounds):
+        loss, counts = blim.expect()
+        blim.improve(counts, 0 if plain else _IMAGINED, bounds)
+        prior.improve(counts)
+        if abs(before - loss) < enough:
+            break
+        before = loss
+    if course.assessment.zeta:
+        return start.model_copy(update={"prior": prior.result()})
+    seen = np.flatnonzero(blim.given.sum(1)).tolist()
+    items = {layout.item_ids[item]: _named(blim.rates[item]) for item in seen}
+    return KstParameters(pooled=_named(blim.pooled), items=items, prior=prior.result())
+
+
+def kst_log_loss(course: Course, parameters: KstParameters, answers: Answers) -> float:
+    """The mean of −log P(answer | the learner's earlier ones), over the answers that a fit sees."""
+    if not len(answers):
+        return 0.0
+    layout = Layout(course)
+    belief = FixedPrior(course, layout, parameters).belief
+    return _Blim(course, layout, parameters, belief, answers).expect()[0]
+
+
+def _named(rates: Floats) -> ErrorRates:
+    return ErrorRates(slip=float(rates[_SLIP]), guess=float(rates[_GUESS]))
+
+
+class _Blim:
+    """The answers, and the error rates so far.
+
+    Attributes:
+        given: (items, 2) the number of wrong and of right answers.
+        rates, free, least: (items, 2) slip and guess, whether they are fitted, and their floors.
+    """
+
+    def __init__(
+        self, course: Course, layout: Layout, start: KstParameters, belief: Belief, answers: Answers
+    ) -> None:
+        work = len(belief.circuit.nodes) * (1 if belief.exact else ROUNDS)
+        learners = min(max(_ROUND_WORK // work, _LEAST_LEARNERS), _MOST_LEARNERS)
+        self.belief, self.variables = belief, layout.item_map.variable
+        self.patterns = patterns = first_meetings(course, layout, answers, learners)
+        times = patterns.learners.repeat(np.diff(patterns.first))
+        self.given = np.bincount(patterns.outcomes, times, 2 * len(layout.items)).reshape(-1, 2)
+        rows = item_rows(course, start, layout)
+        self.rates = np.column_stack([rows["slip"], rows["guess"]])
+        self.pooled = np.array([start.pooled.slip, start.pooled.guess])
+        self.free = np.array([(item.slip is None, item.guess is None) for item in layout.items])
+        self.free &= not course.assessment.zeta
+        self.least = np.array([(0.0, item.least_guess) for item in layout.items])
+
+    def expect(self) -> tuple[float, Counts]:
+        """The log loss, and the counts for the M-step."""
+        slip, guess = self.rates.T
+        within, beyond = np.log([slip, 1 - slip]).T, np.log([1 - guess, guess]).T
+        leaves = lane_rows(len(self.belief.circuit.leaves))
+        counts = Counts(np.zeros(self.given.size), leaves, lane_rows(1))
+        ratios, evidence = (within - beyond).ravel(), np.zeros(len(self.belief.marginals))
+        gain = expect(self.belief, self.patterns, self.variables, ratios, evidence, counts)
+        return float(-(gain + (self.given * beyond).sum()) / self.given.sum()), counts
+
+    def improve(self, counts: Counts, imagined: float, bounds: tuple[float, float]) -> None:
+        """slip = wrong within reach / all within reach; guess = right beyond it / all beyond it."""
+        within = counts.within_reach.reshape(-1, 2)
+        beyond = (self.given - within).clip(0)
+        errors = np.column_stack([within[:, 0], beyond[:, 1]])
+        chances = np.column_stack([within.sum(1), beyond.sum(1)])
+        alike, usual = (
+            self.free & (self.least == 0),
+            np.array([ErrorRates().slip, ErrorRates().guess]),
+        )
+        pooled = (errors.sum(0, where=alike) + _IMAGINED * usual) / (
+            chances.sum(0, where=alike) + _IMAGINED
+        )
+        self.pooled = pooled.clip(*_USUAL[2])
+        imagined = max(imagined, 1e-12)
+        rates = ((errors + imagined * self.pooled) / (chances + imagined)).clip(*bounds)
+        # Each rate stays short of the point at which a right answer would count for nothing.
+        for rate, other in (_GUESS, _SLIP), (_SLIP, _GUESS):
+            bounded = np.minimum(rates[:, rate], 0.999 * (1 - self.rates[:, other]))
+            floored = np.maximum(bounded, self.least[:, rate])
+            self.rates[:, rate] = np.where(self.free[:, rate], floored, self.rates[:, rate])

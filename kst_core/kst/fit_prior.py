@@ -1,0 +1,121 @@
+"""The M-step for the prior: a share for each listed state, or a weight for each skill."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from kst_core.course import Course
+from kst_core.jit import Floats
+from kst_core.kst.circuit import LEAF, LOG_Z
+from kst_core.kst.expect import Counts
+from kst_core.kst.network import build_belief, draw, lay_out, set_prior
+from kst_core.kst.parameters import LARGEST_WEIGHT, KstParameters, Level, SkillPrior, StateShare
+from kst_core.kst.prior import choose_prior, graded_prior
+from kst_core.kst.structure import Structure
+from kst_core.layout import Layout, ints
+
+MOST_SHARES = 2_000  # a longer list of states is fitted by skill
+
+_RAREST = 1e-200
+_LEAST_LEVEL = 0.02  # no level dies out, so that a learner unlike all others can still be placed
+_SPREAD = 2.0  # the standard deviation of a weight or an ability around the graded prior's
+_STEPS = 15
+
+
+class FixedPrior:
+    """The prior as it stands, and the belief that the E-step runs on."""
+
+    def __init__(self, course: Course, layout: Layout, start: KstParameters) -> None:
+        structure = Structure(course)
+        self.belief = build_belief(structure, layout, choose_prior(course, start, structure))
+
+    def improve(self, counts: Counts) -> None:
+        """Raise the expected log-likelihood."""
+
+    def result(self) -> SkillPrior | tuple[StateShare, ...] | None:
+        return None
+
+
+class ByState(FixedPrior):
+    """A state that the course gives no weight keeps none."""
+
+    def __init__(self, course: Course, layout: Layout, start: KstParameters, plain: bool) -> None:
+        structure = Structure(course)
+        self.prior = choose_prior(course, KstParameters(), structure)
+        given, begun = self.prior.states, choose_prior(course, start, structure).states
+        assert course.states and given is not None and begun is not None
+        possible = given > 0
+        self.states = [state for state, can in zip(course.states, possible, strict=True) if can]
+        imagined = 0 if plain else max(10, len(self.states) / 2)  # learners
+        self.imagined = imagined * given[possible] / given.sum()
+        kinds = ints(np.where(possible, possible.cumsum() - 1, -1))
+        self.belief = lay_out(draw(structure, layout, kinds), layout)
+        self._set(begun[possible])
+
+    def improve(self, counts: Counts) -> None:
+        self._set(counts.leaves[self.belief.current :, 0].clip(0) + self.imagined)
+
+    def _set(self, weights: Floats) -> None:
+        self.shares = (weights / weights.sum()).clip(_RAREST)
+        set_prior(self.belief, self.prior, self.shares)
+
+    def result(self) -> tuple[StateShare, ...]:
+        shares = zip(self.states, self.shares.tolist(), strict=True)
+        return tuple(StateShare(skills=state, share=share) for state, share in shares)
+
+
+class BySkill(FixedPrior):
+    """Moment matching on the circuit: the prior's marginals move towards the learners' mean."""
+
+    def __init__(self, course: Course, layout: Layout, start: KstParameters) -> None:
+        structure = Structure(course)
+        self.skill_ids = layout.skill_ids
+        self.usual = graded_prior(
+            structure, choose_prior(course, KstParameters(), structure).states
+        )
+        begun = choose_prior(course, start, structure)
+        self.prior = begun if begun.graded else self.usual
+        self.belief = build_belief(structure, layout, self.prior)
+        self.state_weights = self.belief.circuit.odds[self.belief.current :, 0].copy()
+
+    def improve(self, counts: Counts) -> None:
+        from scipy.optimize import minimize
+
+        circuit, skills = self.belief.circuit, self.belief.skills
+        learners, holding = counts.levels[0], counts.leaves[:skills]
+        shares = (learners / learners.sum()).clip(_LEAST_LEVEL)
+        usual = np.append(self.usual.weights, self.usual.abilities)
+        # Scaled by the curvature that independent skills would have, few steps are needed.
+        variance = (holding * (1 - holding / learners.clip(_RAREST))).clip(0)
+        scale = np.sqrt(np.append(variance.sum(1), variance.sum(0)) + _SPREAD**-2)
+
+        def cost(scaled: Floats) -> tuple[float, Floats]:
+            point = (scaled / scale).clip(-LARGEST_WEIGHT, LARGEST_WEIGHT)
+            weights, abilities = point[:skills], point[skills:]
+            self.prior = replace(
+                self.prior, weights=weights, abilities=abilities, shares=shares / shares.sum()
+            )
+            set_prior(self.belief, self.prior, self.state_weights)
+            pull = (point - usual) / _SPREAD**2
+            value = learners @ circuit.levels[LOG_Z] + pull @ (point - usual) / 2
+            value -= (holding * (weights[:, None] + abilities)).sum()
+            excess = learners * circuit.flows[LEAF : LEAF + skills] - holding
+            return float(value), (np.append(excess.sum(1), excess.sum(0)) + pull) / scale
+
+        begin = np.append(self.prior.weights, self.prior.abilities) * scale
+        cost(minimize(cost, begin, jac=True, method="L-BFGS-B", options={"maxfun": _STEPS}).x)
+
+    def result(self) -> SkillPrior:
+        levels = zip(self.prior.abilities.tolist(), self.prior.shares.tolist(), strict=True)
+        return SkillPrior(
+            levels=tuple(Level(ability=ability, share=share) for ability, share in levels),
+            weights=dict(zip(self.skill_ids, self.prior.weights.tolist(), strict=True)),
+        )
+
+
+def prior_to_fit(course: Course, layout: Layout, start: KstParameters, plain: bool) -> FixedPrior:
+    if course.prior == "uniform":
+        return FixedPrior(course, layout, start)
+    if course.states and len(course.states) <= MOST_SHARES:
+        return ByState(course, layout, start, plain)
+    return BySkill(course, layout, start)

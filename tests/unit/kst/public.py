@@ -1,0 +1,32 @@
+"""The public structures and answers, for tests and for the benchmark."""
+
+from kst_core.files.importers.combine import import_course
+from kst_core.files.logs import read_log
+from kst_core.kst.fit import fit_kst, kst_log_loss
+
+GRAPHS = {
+    "Junyi": ["junyi/prerequisites.csv"],
+    "Marble, maths": ["marble/maths_prerequisites.csv", "marble/maths_items.csv"],
+    "Marble, all": ["marble/all_prerequisites.csv", "marble/all_items.csv"],
+    "Metacademy": ["metacademy/prerequisites.csv", "metacademy/items.csv"],
+    "Marble, dense": ["marble/maths_prerequisites_dense.csv", "marble/maths_items.csv"],
+}
+EXPERT_SPACES = {"cad": 115_416, "fractions": 9_604, "readwrite": 2_278}
+
+# BLIM maximum likelihood, from the R package pks 0.6-0.
+LOG_LIKELIHOODS = {
+    "doignon_falmagne7": -2908.5573,
+    "probability": -2478.8880,
+    "chess": -560.5110,
+    "fraction_subtraction": -4402.2878,
+}
+
+
+def course_from(data, *files):
+    return import_course([data / file for file in files]).course
+
+
+def plain_log_likelihood(data, name):
+    course = course_from(data, f"{name}/states.csv")
+    answers = read_log(data / name / "responses.csv").answers(course)
+    return -kst_log_loss(course, fit_kst(course, answers, plain=True), answers) * len(answers)

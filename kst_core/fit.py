@@ -47,7 +47,14 @@ def fit_predictions(
         raise TutorError("there are no counted answers to fit; check the log against the course")
     parameters = fit_bkt(course, answers, options, start, progress)
     layer = None if options.plain else fit_layer(course, parameters, answers)
-    return parameters.model_copy(update={"predictor": layer})
+    asked = options.model_dump(mode="json", exclude_defaults=True)
+    diagnostics = parameters.diagnostics | {"options": asked}
+    return parameters.model_copy(update={"predictor": layer, "diagnostics": diagnostics})
+
+
+def options_of(parameters: Parameters) -> BktOptions:
+    """Those that `fit` was given."""
+    return BktOptions.model_validate(parameters.diagnostics.get("options", {}))
 
 
 def has_structure(course: Course) -> bool:

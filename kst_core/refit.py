@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from kst_core.answers import Answers
 from kst_core.course import Course
 from kst_core.evaluate.metrics import log_loss
-from kst_core.fit import fit, has_structure
+from kst_core.fit import fit, has_structure, options_of
 from kst_core.parameters import Parameters
 from kst_core.predict.offline import predictions
 from kst_core.split import count_learners, held_out
@@ -49,7 +49,10 @@ def refit(course: Course, active: Parameters, answers: Answers) -> Decision:
     if aside.all() or not aside.any():
         return Decision("too_few", active, summary)
     test = answers.where(aside)
-    candidate = fit(course, answers.where(~aside), start=active)
+    # What was asked of the active fit still holds. The history has no groups to fit again.
+    options = options_of(active).model_copy(update={"plain": False, "init_by_group": False})
+    candidate = fit(course, answers.where(~aside), options, active)
+    candidate = candidate.model_copy(update={"groups": active.groups})
 
     chosen = active
     old, new = (log_loss(predictions(course, p, test), test.correct) for p in (active, candidate))

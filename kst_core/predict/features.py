@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kst_core.bkt.update import Tracer, logistic, p_right
 from kst_core.jit import Floats, kernel
 from kst_core.layout import ItemMap
 from kst_core.learner import RECENT, TOUCHED, Learner
+from kst_core.predict.reference import reference_log_odds
 
 Singles = NDArray[np.float32]
 
@@ -25,7 +25,7 @@ class F(IntEnum):
     # Each item has its own weights for these,
     INTERCEPT = 0
     ABILITY = auto()  # the learner's form over the long run
-    BKT = auto()  # the log-odds of BKT's P(right)
+    TRACE = auto()  # the log-odds of a right answer under the reference BKT
     RETRY = auto()  # the previous answer was to this item
     # and each skill, or set of skills, for these too.
     RIGHTS = auto()  # log(1 + right answers on the skill)
@@ -38,6 +38,7 @@ class F(IntEnum):
     SKILL_OUTCOME_3 = auto()
     # The rest are weighed for the whole course.
     SECOND_ATTEMPT = auto()
+    FITTED_BKT = auto()  # how far the fitted BKT's log-odds lie above TRACE, where it is trusted
     TWO_ALIKE = auto()  # the skill's latest outcome, if the one before was the same
     THREE_RIGHT = auto()
     THREE_WRONG = auto()
@@ -72,7 +73,6 @@ _SKILL_RATE, _SKILL_DOUBT = 0.2, 2.0
 _FIXED_POINT = 60.0  # a skill's form lies between −1 and 2, and must fit a signed byte
 _PER_SHARE = 4.0  # log-odds per unit of probability, near one half
 _MOST_RIGHTS = 0xFFFF
-_SURE = 0.002  # BKT's P(right) counts as no nearer to 0 or 1 than this
 _LOG1P = np.log1p(np.arange(256))
 
 
@@ -90,27 +90,11 @@ class Shares(NamedTuple):
 
 
 @kernel
-def bkt_p_right(tracer: Tracer, items: ItemMap, learner: Learner, item: int, group: int) -> float:
-    """BKT's P(right), averaged over the item's skills."""
-    first, end = items.first_link[item], items.first_link[item + 1]
-    total = 0.0
-    for link in range(first, end):
-        skill = items.skill[link]
-        known = learner.flags[skill] & TOUCHED
-        mastery = learner.traces[skill].mastery if known else tracer.init[group, skill]
-        total += p_right(logistic(mastery), tracer.links[link].guess, tracer.links[link].slip)
-    return float(total / (end - first))
-
-
-@kernel
-def describe(
-    shares: Shares, items: ItemMap, learner: Learner, item: int, p_bkt: float, x: Singles
-) -> None:
-    """Fill `x` with the features of the learner's next answer, were it to this item."""
+def describe(shares: Shares, items: ItemMap, learner: Learner, item: int, x: Singles) -> None:
+    """Fill `x` with the features, but for FITTED_BKT, of a next answer to this item."""
     for f in range(WIDTH):
         x[f] = 0.0
-    p_bkt = min(max(p_bkt, _SURE), 1.0 - _SURE)
-    x[F.INTERCEPT], x[F.BKT] = 1.0, math.log(p_bkt / (1.0 - p_bkt))
+    x[F.INTERCEPT] = 1.0
     _describe_learner(shares, learner, x)
     _describe_repeats(learner, item, x)
     first, end = items.first_link[item], items.first_link[item + 1]
@@ -148,6 +132,7 @@ def _describe_repeats(learner: Learner, item: int, x: Singles) -> None:
 def _describe_skill(shares: Shares, learner: Learner, skill: int, part: float, x: Singles) -> None:
     """Add this skill's part of the average."""
     if not learner.flags[skill] & TOUCHED:
+        x[F.TRACE] += part * reference_log_odds(0, 0)
         x[F.FIRST_ATTEMPT] += part
         x[F.NOVICE_ABILITY] += part * x[F.ABILITY]
         return
@@ -161,6 +146,7 @@ def _describe_skill(shares: Shares, learner: Learner, skill: int, part: float, x
     second = _outcome(trace.outcomes, 1, attempts)
     third = _outcome(trace.outcomes, 2, attempts)
 
+    x[F.TRACE] += part * reference_log_odds(trace.outcomes, attempts)
     x[F.RIGHTS] += part * practice
     x[F.WRONGS] += part * _log1p(wrongs)
     x[F.GAP] += part * gap

@@ -1,6 +1,7 @@
 """Fitting the prediction layer on top of fitted BKT parameters."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kst_core.answers import Answers
 from kst_core.course import Course
@@ -9,44 +10,51 @@ from kst_core.layout import Layout, ints
 from kst_core.parameters import Parameters
 from kst_core.predict.features import ITEM_WIDTH, SKILL_WIDTH, WIDTH, F, Shares
 from kst_core.predict.layer import Levels
-from kst_core.predict.offline import features, laid_out
+from kst_core.predict.offline import Player, laid_out
 from kst_core.predict.parameters import Effect, PredictorParameters, SetEffect
 from kst_core.predict.regression import regress
 from kst_core.predict.sums import Design
-from kst_core.predict.tables import NAMES, mean_over_skills
+from kst_core.predict.tables import NAMES, mean_over_skills, trusted_items
+
+Numbers = NDArray[np.int64] | Floats
 
 MOST_ANSWERS = 2_000_000  # their features take 260 MB
 _SHARE_DOUBT = 10  # how many answers the level above is worth in a share
+_TRUSTED_FROM = 1000  # answers on a skill, past which its BKT fit has hardly memorised them
+_FOLDS = 5
 _DECIMALS = 4
 
 
 def fit_layer(course: Course, parameters: Parameters, answers: Answers) -> PredictorParameters:
-    """Weights shrink toward those that give BKT's own prediction. Needs at least one answer."""
-    answers, layout = _sample(answers), Layout(course)
+    """Weights shrink toward those that give the reference trace. Needs at least one answer."""
+    answers, player = _sample(answers), Player(course, parameters)
+    layout = player.layout
     item = laid_out(course, layout, answers)
-    shares = _shares(layout, item, answers.correct)
-    as_bkt = np.eye(WIDTH)[F.BKT]
+    counts = np.bincount(item, minlength=len(layout.items))
+    ample = np.flatnonzero(_per_skill(layout, counts) >= _TRUSTED_FROM)
+    trusted = tuple(layout.skill_ids[skill] for skill in ample)
+
+    # In the stream, shares come from other learners. Were they to include a learner's own later
+    # answers here, the weights would learn to read those answers back out of them.
+    features, trust = np.empty((len(answers), WIDTH), np.float32), trusted_items(layout, trusted)
+    for fold in range(_FOLDS):
+        own = answers.learner % _FOLDS == fold
+        shares = _shares(layout, item[~own], answers.correct[~own])
+        features[own] = player.features(answers.where(own), trust, shares)
+
+    # Only the items and variables that were answered take part.
+    answered = counts > 0
+    variables, variable = np.unique(layout.item_map.variable[answered], return_inverse=True)
+    correct = np.require(answers.correct, np.bool_, "CW")
+    design = Design(features, correct, ints(answered.cumsum() - 1)[item], ints(variable))
+    fitted = regress(design, np.eye(WIDTH)[F.TRACE], SKILL_WIDTH, ITEM_WIDTH)
     weights = Levels(
-        as_bkt,
+        fitted.course,
         np.zeros((len(layout.variables), SKILL_WIDTH)),
         np.zeros((len(layout.items), ITEM_WIDTH)),
     )
-    answered = np.bincount(item, minlength=len(layout.items)) > 0
-    unweighted = parameters.model_copy(
-        update={"predictor": _to_parameters(layout, answered, shares, weights)}
-    )
-
-    # Only the items and variables that were answered take part.
-    variables, variable = np.unique(layout.item_map.variable[answered], return_inverse=True)
-    design = Design(
-        features(course, layout, unweighted, answers),
-        np.require(answers.correct, np.bool_, "CW"),
-        ints(answered.cumsum() - 1)[item],
-        ints(variable),
-    )
-    fitted = regress(design, as_bkt, SKILL_WIDTH, ITEM_WIDTH)
     weights.variables[variables], weights.items[answered] = fitted.variables, fitted.items
-    return _to_parameters(layout, answered, shares, weights._replace(course=fitted.course))
+    return _to_parameters(layout, answered, trusted, _shares(layout, item, correct), weights)
 
 
 def _sample(answers: Answers) -> Answers:
@@ -66,22 +74,27 @@ def _sample(answers: Answers) -> Answers:
 
 def _shares(layout: Layout, item: Ints, correct: Bools) -> Shares:
     """An item's share shrinks toward its skills', and those toward the course's."""
-    links = layout.item_map
     rights = np.bincount(item, correct, len(layout.items))
     counts = np.bincount(item, minlength=len(layout.items))
-    course = float(correct.mean())
+    course = float((correct.sum() + 1) / (len(correct) + 2))
+    skills = _shrunk(_per_skill(layout, rights), _per_skill(layout, counts), course)
+    return Shares(
+        course, skills, _shrunk(rights, counts, mean_over_skills(layout.item_map, skills))
+    )
 
-    def per_skill(of_items: Floats) -> Floats:
-        of_links = of_items.repeat(np.diff(links.first_link))
-        return np.bincount(links.skill, of_links, len(layout.variables))
 
-    skills = (per_skill(rights) + _SHARE_DOUBT * course) / (per_skill(counts) + _SHARE_DOUBT)
-    items = (rights + _SHARE_DOUBT * mean_over_skills(links, skills)) / (counts + _SHARE_DOUBT)
-    return Shares(course, skills, items)
+def _shrunk(rights: Numbers, counts: Numbers, toward: Floats | float) -> Floats:
+    return np.asarray((rights + _SHARE_DOUBT * toward) / (counts + _SHARE_DOUBT))
+
+
+def _per_skill(layout: Layout, of_items: Numbers) -> Numbers:
+    """For each skill, the sum over its items."""
+    of_links = of_items.repeat(np.diff(layout.item_map.first_link))
+    return np.bincount(layout.item_map.skill, of_links, len(layout.variables))
 
 
 def _to_parameters(
-    layout: Layout, answered: Bools, shares: Shares, weights: Levels
+    layout: Layout, answered: Bools, trusted: tuple[str, ...], shares: Shares, weights: Levels
 ) -> PredictorParameters:
     course, variables, items, skill_shares, item_shares = (
         values.round(_DECIMALS).tolist() for values in (*weights, shares.skills, shares.items)
@@ -91,6 +104,7 @@ def _to_parameters(
     return PredictorParameters(
         share=round(shares.course, _DECIMALS),
         weights=dict(zip(NAMES, course, strict=True)),
+        trusted=trusted,
         skills={skill: Effect(skill_shares[at], variables[at]) for skill, at in skills.items()},
         skill_sets=tuple(SetEffect(v, variables[at]) for v, at in seen.items() if len(v) > 1),
         items={

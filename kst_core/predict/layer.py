@@ -1,12 +1,15 @@
 """The probability of a right answer, before it is seen."""
 
+import math
 from typing import NamedTuple
 
-from kst_core.bkt.update import Tracer, logistic
-from kst_core.jit import Floats, kernel
+from kst_core.bkt.update import Tracer, logistic, p_right
+from kst_core.jit import Bools, Floats, kernel
 from kst_core.layout import ItemMap
-from kst_core.learner import Learner
-from kst_core.predict.features import Shares, Singles, bkt_p_right, describe, remember
+from kst_core.learner import TOUCHED, Learner
+from kst_core.predict.features import F, Shares, Singles, describe, remember
+
+_SURE = 0.002  # as a feature, BKT's P(right) comes no nearer to 0 or 1
 
 
 class Levels(NamedTuple):
@@ -26,12 +29,14 @@ class Levels(NamedTuple):
 class Predictor(NamedTuple):
     """Attributes:
     fitted: false leaves the prediction to BKT.
+    trusted: (items,) whether the fitted BKT rests on enough answers to be a feature.
     features: (WIDTH,) scratch.
     """
 
     tracer: Tracer
     items: ItemMap
     fitted: bool
+    trusted: Bools
     shares: Shares
     weights: Levels
     features: Singles
@@ -40,11 +45,13 @@ class Predictor(NamedTuple):
 @kernel
 def predict(predictor: Predictor, learner: Learner, item: int, group: int) -> float:
     """P(right) for the learner's next answer, were it to this item. The learner is not changed."""
-    items, x = predictor.items, predictor.features
-    p_bkt = bkt_p_right(predictor.tracer, items, learner, item, group)
+    tracer, items, x = predictor.tracer, predictor.items, predictor.features
     if not predictor.fitted:
-        return p_bkt
-    describe(predictor.shares, items, learner, item, p_bkt, x)
+        return _bkt_p_right(tracer, items, learner, item, group)
+    describe(predictor.shares, items, learner, item, x)
+    if predictor.trusted[item]:
+        p = min(max(_bkt_p_right(tracer, items, learner, item, group), _SURE), 1.0 - _SURE)
+        x[F.FITTED_BKT] = math.log(p / (1.0 - p)) - x[F.TRACE]
     return logistic(weighted_sum(predictor.weights, items.variable[item], item, x))
 
 
@@ -62,6 +69,19 @@ def weighted_sum(weights: Levels, variable: int, item: int, x: Singles) -> float
         + _dot(weights.variables[variable], x)
         + _dot(weights.items[item], x)
     )
+
+
+@kernel
+def _bkt_p_right(tracer: Tracer, items: ItemMap, learner: Learner, item: int, group: int) -> float:
+    """BKT's P(right), averaged over the item's skills."""
+    first, end = items.first_link[item], items.first_link[item + 1]
+    total = 0.0
+    for link in range(first, end):
+        skill = items.skill[link]
+        known = learner.flags[skill] & TOUCHED
+        mastery = learner.traces[skill].mastery if known else tracer.init[group, skill]
+        total += p_right(logistic(mastery), tracer.links[link].guess, tracer.links[link].slip)
+    return float(total / (end - first))
 
 
 @kernel

@@ -28,11 +28,13 @@ class PredictorParameters(Strict):
     format: changes whenever the features or their order do.
     share: of right answers, in the whole course.
     weights: the course's, by the name of the feature.
+    trusted: the skills whose fitted BKT is one of the features.
     """
 
     format: Literal[1] = 1
     share: Probability
     weights: dict[str, Weight]
+    trusted: tuple[str, ...] = ()
     skills: dict[str, Effect] = Field(default_factory=dict)
     skill_sets: tuple[SetEffect, ...] = ()
     items: dict[str, Effect] = Field(default_factory=dict)

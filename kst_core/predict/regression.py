@@ -15,7 +15,10 @@ from kst_core.predict.sums import Design, add_normal_equations, log_likelihood
 _STEPS = 12
 _HALVINGS = 20
 _SETTLED = 2e-4  # change in log-likelihood per answer
-_TYPICAL_VARIANCE = 0.05  # where each prior's variance starts, and worth one observation after
+
+# Each prior's variance starts at a typical value, which then counts as one more observation.
+# Groups differ much in their intercept, the first feature, and little in their slopes.
+_COURSE_VARIANCE, _INTERCEPT_VARIANCE, _SLOPE_VARIANCE = 0.01, 0.1, 0.005
 
 
 def regress(design: Design, centre: Floats, variable_width: int, item_width: int) -> Levels:
@@ -25,15 +28,16 @@ def regress(design: Design, centre: Floats, variable_width: int, item_width: int
     """
     shapes = (design.variable.max() + 1, variable_width), (len(design.variable), item_width)
     weights = Levels(centre, *map(np.zeros, shapes))
-    variances = Levels(*(np.full(level.shape[-1], _TYPICAL_VARIANCE) for level in weights))
+    of_groups = np.append(_INTERCEPT_VARIANCE, np.full(variable_width - 1, _SLOPE_VARIANCE))
+    typical = Levels(np.full(len(centre), _COURSE_VARIANCE), of_groups, of_groups[:item_width])
+    variances = typical
     log_odds = np.empty(len(design.item))
     fit = log_likelihood(design, weights, log_odds)
     for _ in range(_STEPS):
         equations = Levels(*(np.zeros((*level.shape, len(centre) + 1)) for level in weights))
         add_normal_equations(design, log_odds, np.empty(len(centre) + 1), equations)
-        target, uncertainty = _solve(equations, design.variable, centre, variances)
+        step, uncertainty = _solve(equations, design.variable, centre, variances)
         previous, to_beat = fit, fit - _penalty(weights, centre, variances)
-        step = target
         for _ in range(_HALVINGS):
             fit = log_likelihood(design, step, log_odds)
             if fit - _penalty(step, centre, variances) >= to_beat:
@@ -42,7 +46,8 @@ def regress(design: Design, centre: Floats, variable_width: int, item_width: int
         weights = step
         if abs(fit - previous) < _SETTLED * len(log_odds):
             break
-        variances = _likeliest_variances(weights, centre, uncertainty, variances)
+        deviations = weights._replace(course=weights.course - centre)
+        variances = Levels(*map(_likeliest_variance, deviations, uncertainty, variances, typical))
     return weights
 
 
@@ -94,14 +99,12 @@ def _carried(gain: Floats, spread: Floats) -> Floats:
     return np.vecdot(gain @ spread, gain)
 
 
-def _likeliest_variances(
-    weights: Levels, centre: Floats, uncertainty: Levels, variances: Levels
-) -> Levels:
-    """σ² = Σ u² / Σ γ, where γ = 1 − Var(u | answers) / σ² is how far the answers determine u."""
+def _likeliest_variance(
+    u: Floats, uncertainty: Floats, variance: Floats, typical: Floats
+) -> Floats:
+    """σ² = Σ u² / Σ γ, where γ = 1 − Var(u | answers) / σ² is how far the answers determine u.
 
-    def update(deviations: Floats, unsure: Floats, variance: Floats) -> Floats:
-        squares, determined = (deviations**2).sum(axis=0), (1 - unsure / variance).sum(axis=0)
-        return np.broadcast_to((squares + _TYPICAL_VARIANCE) / (determined + 1), variance.shape)
-
-    deviations = weights._replace(course=weights.course - centre)
-    return Levels(*map(update, deviations, uncertainty, variances))
+    The sums run over a level's groups or, for the course, over its features.
+    """
+    squares, determined = (u**2).sum(axis=0), (1 - uncertainty / variance).sum(axis=0)
+    return np.asarray((squares + typical) / (determined + 1))

@@ -1,11 +1,13 @@
 """From a course and its parameters to the arrays that the prediction layer reads."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from kst_core.bkt.update import Tracer
 from kst_core.course import Course
 from kst_core.errors import TutorError
-from kst_core.jit import Floats
+from kst_core.jit import Bools, Floats
 from kst_core.layout import ItemMap, Layout
 from kst_core.parameters import Parameters
 from kst_core.predict.features import ITEM_WIDTH, SKILL_WIDTH, WIDTH, F, Shares
@@ -42,10 +44,17 @@ def build_predictor(
         tracer,
         layout.item_map,
         parameters.predictor is not None,
+        trusted_items(layout, layer.trusted),
         Shares(layer.share, skill_shares, item_shares),
         Levels(np.array([layer.weights[name] for name in NAMES]), variables, items),
         np.zeros(WIDTH, np.float32),
     )
+
+
+def trusted_items(layout: Layout, skills: Iterable[str]) -> Bools:
+    """The items that need no skill but these."""
+    trusted = set(skills)
+    return np.array([trusted.issuperset(item.skills) for item in layout.items], bool)
 
 
 def mean_over_skills(items: ItemMap, of_skills: Floats) -> Floats:

@@ -105,7 +105,7 @@ def describe(shares: Shares, items: ItemMap, learner: Learner, item: int, x: Sin
 @kernel
 def _describe_learner(shares: Shares, learner: Learner, x: Singles) -> None:
     header = learner.header[0]
-    answers = np.int64(header.answers)
+    answers = int(np.int64(header.answers))
     x[F.EXPERIENCE] = _log1p(answers) / 2
     x[F.OUTCOME] = _outcome(header.outcomes, 0, answers)
     x[F.ABILITY] = _form(header.form[0], shares.course, answers, _DOUBTS[0])
@@ -137,8 +137,8 @@ def _describe_skill(shares: Shares, learner: Learner, skill: int, part: float, x
         x[F.NOVICE_ABILITY] += part * x[F.ABILITY]
         return
     trace = learner.traces[skill]
-    attempts = min(np.int64(trace.attempts), _MOST_RIGHTS)
-    rights, wrongs = np.int64(trace.rights), attempts - trace.rights
+    attempts = min(int(np.int64(trace.attempts)), _MOST_RIGHTS)
+    rights, wrongs = int(np.int64(trace.rights)), attempts - trace.rights
     since = (np.int64(learner.header[0].answers) - trace.last) & 0xFFFF
     gap, practice = _log1p(since) / 2, _log1p(rights)
     form = _form(trace.form / _FIXED_POINT, shares.skills[skill], attempts, _SKILL_DOUBT)

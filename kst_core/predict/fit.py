@@ -45,7 +45,7 @@ def fit_layer(course: Course, parameters: Parameters, answers: Answers) -> Predi
     # Only the items and variables that were answered take part.
     answered = counts > 0
     variables, variable = np.unique(layout.item_map.variable[answered], return_inverse=True)
-    correct = np.require(answers.correct, np.bool_, "CW")
+    correct = answers.correct.astype(bool)
     design = Design(features, correct, ints(answered.cumsum() - 1)[item], ints(variable))
     fitted = regress(design, np.eye(WIDTH)[F.TRACE], SKILL_WIDTH, ITEM_WIDTH)
     weights = Levels(

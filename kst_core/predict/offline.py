@@ -48,9 +48,9 @@ class Player:
     def _play(self, predictor: Predictor, answers: Answers, rows: Singles) -> Floats:
         groups = answers.groups or [None] * len(answers.learner_ids)
         tape = Tape(
-            np.require(answers.learner, np.int32, "CW"),
+            answers.learner.astype(np.int32),
             laid_out(self._course, self.layout, answers),
-            np.require(answers.correct, np.bool_, "CW"),
+            answers.correct.astype(bool),
             ints([self._groups.get(group, 0) for group in groups]),
             np.frombuffer(bytearray(new_state("")), HEADER),
             np.zeros((limits.SKILLS_PER_ITEM, 4)),

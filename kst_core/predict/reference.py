@@ -22,8 +22,8 @@ def _tabulate() -> Floats:
     for run in range(2, 2 << _LONGEST):
         seen = mastery[run >> 1] + unwrap(weigh)(run & 1, _GUESS, _SLIP)
         mastery.append(unwrap(advance)(seen, _LEARN, 0.0))
-    p = np.array([unwrap(p_right)(unwrap(logistic)(m), _GUESS, _SLIP) for m in mastery])
-    return np.log(p / (1 - p))
+    p: Floats = np.array([unwrap(p_right)(unwrap(logistic)(m), _GUESS, _SLIP) for m in mastery])
+    return np.log(p) - np.log1p(-p)
 
 
 _LOG_ODDS = _tabulate()

@@ -71,7 +71,7 @@ def _solve(
     for rows, gain in (items, item_gain), (variables, variable_gain):
         course -= np.tensordot(rows[:, :, :-1], gain, axes=((0, 1), (0, 1)))
 
-    course_spread = np.linalg.inv(course[:, :-1] + np.diag(1 / variances.course))
+    course_spread = _spread(course, variances.course)
     shared = course_spread @ (course[:, -1] + centre / variances.course)
     of_variables = variable_gain @ np.append(-shared, 1)
     of_items = item_gain @ np.append(-shared, 1)
@@ -90,13 +90,18 @@ def _solve(
 def _eliminate(rows: Floats, variances: Floats) -> tuple[Floats, Floats]:
     """For each group: the covariance of its own weights given the rest, and G with which those
     weights are G·[−rest, 1]."""
-    spread = np.linalg.inv(rows[:, :, : len(variances)] + np.diag(1 / variances))
+    spread = _spread(rows, variances)
     return spread, spread @ rows
+
+
+def _spread(rows: Floats, variances: Floats) -> Floats:
+    """(H + diag(1 / σ²))⁻¹, where H is the square at the left of the rows."""
+    return np.asarray(np.linalg.inv(rows[..., : len(variances)] + np.diag(1 / variances)))
 
 
 def _carried(gain: Floats, spread: Floats) -> Floats:
     """The diagonal of G·C·Gᵀ."""
-    return np.vecdot(gain @ spread, gain)
+    return np.asarray(np.vecdot(gain @ spread, gain))
 
 
 def _likeliest_variance(

@@ -66,7 +66,8 @@ def mean_over_skills(items: ItemMap, of_skills: Floats) -> Floats:
 def _check_shapes(layer: PredictorParameters) -> None:
     if (
         set(layer.weights) != set(NAMES)
-        or any(len(e.weights) != SKILL_WIDTH for e in (*layer.skills.values(), *layer.skill_sets))
+        or any(len(e.weights) != SKILL_WIDTH for e in layer.skills.values())
+        or any(len(e.weights) != SKILL_WIDTH for e in layer.skill_sets)
         or any(len(e.weights) != ITEM_WIDTH for e in layer.items.values())
     ):
         raise TutorError(

@@ -25,7 +25,7 @@ def skill_rows(report: Report) -> list[list[str]]:
 
 
 def html_page(report: Report) -> str:
-    from plotly.offline import get_plotlyjs
+    from plotly.offline import get_plotlyjs  # type: ignore[import-untyped]
 
     charted = [report["overall"], *report["skills"].values()]
     return Template(files(__package__).joinpath("page.html").read_text("utf-8")).substitute(

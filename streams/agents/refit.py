@@ -83,7 +83,7 @@ class Refitter:
             attempt = last.repeated()
         else:
             attempt = await self._in_child(course_id, held)
-            log.info("refit of %s: %s", course_id, attempt.error or attempt.outcome)
+            log.info("refit of %s: %s", course_id, attempt.outcome)
         attempt.at, attempt.seconds, attempt.progress = time.time(), time.time() - began, progress
         self._since[course_id] = attempt.at
         await write_attempt(system, course_id, attempt)

@@ -15,6 +15,7 @@ import orjson
 import uvloop
 
 from kst_core.answers import Answers
+from kst_core.errors import TutorError
 from kst_core.refit import refit
 from streams.agents.refit_record import Attempt, read_attempt
 from streams.agents.refit_sample import Sample
@@ -71,7 +72,9 @@ async def _run(settings: Settings, course_id: str) -> Attempt | None:
         return None
     except Exception as error:
         log.exception("the refit of %s failed", course_id)
-        return Attempt(outcome="failed", error=f"{type(error).__name__}: {error}"[:500])
+        # Only our own messages are sure to quote no learner's id.
+        cause = str(error) if isinstance(error, TutorError) else type(error).__name__
+        return Attempt(outcome="failed", error=cause)
 
 
 def _exit_with_worker() -> None:

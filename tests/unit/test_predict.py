@@ -195,7 +195,7 @@ def test_the_layer_beats_bkt_where_items_and_learners_differ(fitted):
     assert abs(layer.mean() - test.correct.mean()) < 0.02
 
 
-@pytest.mark.parametrize(("learners", "excess"), [(10, 0.03), (1000, 0.002)])
+@pytest.mark.parametrize(("learners", "excess"), [(30, 0.02), (1000, 0.002)])
 def test_the_layer_comes_close_to_bkt_where_bkt_is_true(learners, excess):
     values = {"init": [0.1, 0.3, 0.6, 0.4], "learn": [0.3, 0.1, 0.05, 0.2]}
     values |= {"guess": [0.05, 0.35, 0.2, 0.1], "slip": [0.02, 0.05, 0.2, 0.1]}

@@ -1,0 +1,89 @@
+"""Scenarios about CPU and latency."""
+
+import time
+
+from streams.agents import refit as refits
+from tests.benchmarks.stream import measure
+from tests.benchmarks.stream.bench import PEERS, Row, at_most
+from tests.benchmarks.stream.measure import LEAD_IN, RATE, drain, median
+from tests.benchmarks.stream.workloads import ANSWERS, Workload, generated_course, junyi_course
+
+_SHARES = {"copy": 1, "quix": 1 / 2, "faust": 1 / 40}  # of the workload: some ten seconds each
+
+
+def worker(bench):
+    """100 skills with prerequisites, 500 items, 5,000 learners."""
+    yield Row(f"Workload: {len(bench.events):,} answers", bench.workload.mix)
+    yield Row(f"Worker, 100 skills, {bench.learners:,} learners", bench.baseline)
+
+
+def peers(bench):
+    """The same answers through the bare copy, Quix Streams and Faust."""
+    costs = {}
+    for name, title in PEERS.items():
+        runs = []
+        for _ in range(bench.runs):
+            with bench.peer(name, "throughput") as peer:
+                runs.append(drain(peer, bench.events[: int(len(bench.events) * _SHARES[name])]))
+        costs[name] = cost = median(runs)
+        yield Row(title, f"{cost.cpu:.1f} µs, {cost.rate:,.0f}/s")
+    yield at_most("Worker CPU against Quix Streams", bench.baseline.cpu / costs["quix"].cpu, 0.5)
+
+
+def junyi(bench):
+    """Junyi's 734 skills."""
+    if (bench.data / "junyi").is_dir():
+        yield from _larger(bench, "Junyi", junyi_course(bench.data))
+    else:
+        yield Row("Junyi", f"not run: {bench.data} has no junyi folder")
+
+
+def items(bench):
+    """The same 100 skills with 16,000 items."""
+    yield from _larger(bench, "16,000 items", generated_course(items_per_skill=160))
+
+
+def _larger(bench, title, course):
+    workload = Workload(course)
+    cost = bench.cost(workload, workload.staggered("learner", bench.learners))
+    yield Row(f"Workload: {len(course.skills)} skills", workload.mix)
+    yield Row(f"Worker, {title}", cost)
+    yield at_most(f"{title} against the first course", cost.cpu / bench.baseline.cpu, 3)
+
+
+def latency(bench):
+    """From the intended send to the recommendation's arrival, at 2,000 events/s."""
+    found = {}
+    for name, title in PEERS.items():
+        with bench.peer(name, "latency") as peer:
+            found[name] = _latency(bench, peer)
+        yield Row(f"Latency, {title}", found[name])
+    with bench.worker(bench.workload) as subject:
+        ours = _latency(bench, subject)
+    yield Row("Latency, worker", ours)
+    yield at_most("Worker p99 against the copy's", ours.p99 / found["copy"].p99, 3)
+
+
+def refit(bench):
+    """Latency while the worker runs one refit after another, over the main workload's answers."""
+    with bench.worker(bench.workload) as subject:
+
+        def latest():
+            return subject.call(refits.last_refit(subject.system, "bench"))
+
+        subject.feed(bench.events)
+        subject.process.stop()
+        subject.start(KST_TUTOR_REFIT_INTERVAL="0.01")
+        deadline = time.monotonic() + 600
+        while not (first := latest()):  # the first one may have to compile
+            assert time.monotonic() < deadline, subject.process.log_tail()
+            time.sleep(0.5)
+        found = _latency(bench, subject)
+        note = "" if latest() != first else " (no refit ended meanwhile)"
+    yield Row("Latency, worker, during refits", f"{found}{note}")
+
+
+def _latency(bench, subject):
+    count = LEAD_IN + max(bench.scaled(4 * RATE), RATE)
+    cohorts = (bench.workload.staggered(f"run{n}", count // ANSWERS) for n in range(bench.runs))
+    return median([measure.latency(subject, events) for events in cohorts])

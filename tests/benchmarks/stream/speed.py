@@ -1,12 +1,13 @@
 """Scenarios about CPU and latency."""
 
-import time
+from concurrent.futures import ThreadPoolExecutor, wait
 
-from streams.agents import refit as refits
+from streams.agents.refit_record import lease, read_attempt
 from tests.benchmarks.stream import measure
 from tests.benchmarks.stream.bench import PEERS, Row, at_most
 from tests.benchmarks.stream.measure import LEAD_IN, RATE, drain, median
 from tests.benchmarks.stream.workloads import ANSWERS, Workload, generated_course, junyi_course
+from tests.harness import eventually
 
 _SHARES = {"copy": 1, "quix": 1 / 2, "faust": 1 / 40}  # of the workload: some ten seconds each
 
@@ -66,21 +67,18 @@ def latency(bench):
 
 def refit(bench):
     """Latency while the worker runs one refit after another, over the main workload's answers."""
-    with bench.worker(bench.workload) as subject:
-
-        def latest():
-            return subject.call(refits.last_refit(subject.system, "bench"))
-
+    with bench.worker(bench.workload) as subject, ThreadPoolExecutor(1) as pool:
         subject.feed(bench.events)
         subject.process.stop()
         subject.start(KST_TUTOR_REFIT_INTERVAL="0.01")
-        deadline = time.monotonic() + 600
-        while not (first := latest()):  # the first one may have to compile
-            assert time.monotonic() < deadline, subject.process.log_tail()
-            time.sleep(0.5)
-        found = _latency(bench, subject)
-        note = "" if latest() != first else " (no refit ended meanwhile)"
-    yield Row("Latency, worker, during refits", f"{found}{note}")
+        # The first one may have to compile, so it is not measured.
+        first = eventually(lambda: subject.call(read_attempt(subject.system, "bench")), 900)
+        assert first.outcome != "failed", first.error
+        measuring, refitting = pool.submit(_latency, bench, subject), []
+        while wait([measuring], 0.1).not_done:
+            refitting.append(subject.redis.exists(lease(subject.system).name))
+    share = sum(refitting) / len(refitting)
+    yield Row(f"Latency, worker, refitting {share:.0%} of the time", measuring.result())
 
 
 def _latency(bench, subject):

@@ -116,11 +116,14 @@ class Worker(Subject):
         super().__init__(servers, folder)
         self.callback(self.forget)
         self.call = self.enter_context(asyncio.Runner()).run
-        connection = connect(self.settings)
-        self.system = self.call(connection.__aenter__())
-        self.callback(lambda: self.call(connection.__aexit__(None, None, None)))
-        intent = Intent(course_id=course.id, source="publish")
-        self.call(self.system.catalog.publish(intent, course))
+        self.system = self.call(self._publish(course))
+        self.callback(lambda: self.call(self.system.store.redis.aclose()))
+
+    async def _publish(self, course):
+        """Only the system's store is used afterwards. Its Redis client reconnects by itself."""
+        async with connect(self.settings) as system:
+            await system.catalog.publish(Intent(course_id=course.id, source="publish"), course)
+            return system
 
     def start(self, **env):
         self.process = self.start_worker(KST_TUTOR_SESSION_TIMEOUT="45", **env)

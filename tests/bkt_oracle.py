@@ -36,7 +36,9 @@ def by_enumeration(steps, init, forget, quits, ended):
         for n, (state, after) in enumerate(pairwise(path)):
             right, learn, guess, slip = steps[n]
             p_right, p_change = (1 - slip, forget) if state else (guess, learn)
-            p *= (p_right if right else 1 - p_right) * (p_change if after != state else 1 - p_change)
+            p *= (p_right if right else 1 - p_right) * (
+                p_change if after != state else 1 - p_change
+            )
             p *= 1 - quits[after] if n + 1 < len(steps) else quits[after] if ended else 1
         total += p
     return total

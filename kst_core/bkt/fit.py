@@ -1,19 +1,21 @@
 """The BKT fit behind the library, the `fit` command and the periodic refit."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from kst_core.answers import Answers
 from kst_core.bkt.design import Design, designs_for
 from kst_core.bkt.em import Estimates, Problems
-from kst_core.bkt.expect import INIT, LEARN, OWN, QUIT0
+from kst_core.bkt.expect import INIT, OWN, QUIT0
 from kst_core.bkt.options import BktOptions
 from kst_core.bkt.precision import standard_errors
+from kst_core.bkt.restraint import restrain
 from kst_core.bkt.results import describe, fitted_sections, unseen_skills
 from kst_core.bkt.sequences import split_by_skill
 from kst_core.bkt.starts import limits_of, starting_values
-from kst_core.bkt.stopping import inactive_learners, prefer_quitting, study_ends
+from kst_core.bkt.stopping import in_doubt, inactive_learners, prefer_quitting, study_ends
 from kst_core.course import Course, Item, Skill
 from kst_core.errors import TutorError
 from kst_core.jit import Bools, Floats, Ints
@@ -24,8 +26,6 @@ MAX_GROUPS = 1000  # the stream holds a number for each group and skill
 
 _DEFAULTS = BktOptions()
 _POOLED_ANSWERS = 20_000
-_WRONG_ANSWERS = 5
-_LOWERINGS = 20
 _PROGRESS_STEPS = 1000
 
 
@@ -46,8 +46,6 @@ def fit_bkt(
     start = start or Parameters()
     fit = _Fit(course, answers, options, start, progress)
     whole = fit.as_wholes()
-    if not options.plain and {"init", "learn"}.isdisjoint([*options.fixed, *options.bounds]):
-        fit.restrain(whole, course.practice.mastery)
     problems, final = fit.in_detail(whole, answers) if options.detailed else (fit.problems, whole)
 
     quitting = bool(final.outcomes["quitting"].mean() > 0.5)
@@ -75,7 +73,7 @@ class _Fit:
         start: Parameters,
         progress: Callable[[int, int], None] | None,
     ) -> None:
-        self.options, self.progress = options, progress
+        self.options, self.progress, self.mastery = options, progress, course.practice.mastery
         self.sequences = sequences = split_by_skill(course, answers)
         self.start = starting_values(sequences.skills, start)
         self.limits = limits_of(sequences.skills, self.start, options)
@@ -84,40 +82,25 @@ class _Fit:
             self.ended = inactive_learners(answers, options.active_days)[sequences.learner]
         if self.ended.any() and not options.quits:
             self.ended, ends = study_ends(sequences, self.ended)
-            self.ends = ends if self.ended.any() else None
-        self.pooled = self._pool([options.quits] if self.ends is None else [False, True])
+            self.ends = ends if in_doubt(ends).any() else None
+        models = [options.quits] if self.ends is None else [False, True]
+        self.pooled = {quitting: self._pool(quitting) for quitting in models}
         self.problems = Problems(designs_for(sequences.items, self.limits), sequences, self.ended)
 
     def as_wholes(self) -> Estimates:
         """Fit each skill's own parameters, with quitting where that is asked for or evident."""
-        first = self._solve(self.problems.blank(self.options.quits), progress=self._stage(0))
-        if self.ends is None:
-            return first
-        doubtful = self.ends[:, 1].sum(axis=(1, 2)) > 0
-        plain = np.where(np.arange(OWN) < QUIT0, first.values[self.problems.own], self.pooled[True])
-        second = self._solve(self.problems.blank(True), doubtful, self._stage(1), plain)
-        gains = second.outcomes["likelihood"] - first.outcomes["likelihood"]
-        quitting = doubtful.copy()
-        quitting[doubtful] = prefer_quitting(self.ends[doubtful], gains[doubtful])
-        return Estimates(
-            np.where(quitting[self.problems.skill], second.values, first.values),
-            np.where(quitting, second.outcomes, first.outcomes),
-        )
-
-    def restrain(self, whole: Estimates, mastery: float) -> None:
-        """Lower the ceilings of init and learn until five wrong answers do not give mastery.
-
-        Very fast learning can explain a short log best, but a tutor cannot teach by it.
-        """
-        own = self.problems.own
-        for _ in range(_LOWERINGS):
-            values = whole.values[own]
-            if not (hasty := _after_wrong_answers(values) >= mastery).any():
-                return
-            self.limits[hasty, INIT, 1] = mastery
-            self.limits[hasty, LEARN, 1] = 0.9 * values[hasty, LEARN]
-            self.problems.bounds[own[:, : LEARN + 1]] = self.limits[:, : LEARN + 1]
-            self._solve(whole, hasty)
+        problems = self.problems
+        whole = self._solve(problems.blank(self.options.quits), progress=self._stage(0))
+        if self.ends is not None:
+            doubtful = in_doubt(self.ends)
+            plain = np.where(np.arange(OWN) < QUIT0, whole.values[problems.own], self.pooled[True])
+            rival = self._solve(problems.blank(True), doubtful, self._stage(1), plain)
+            gains = rival.outcomes["likelihood"] - whole.outcomes["likelihood"]
+            quitting = doubtful.copy()
+            quitting[doubtful] = prefer_quitting(self.ends[doubtful], gains[doubtful])
+            whole.values = np.where(quitting[problems.skill], rival.values, whole.values)
+            whole.outcomes[quitting] = rival.outcomes[quitting]
+        return self._restrained(problems, whole, partial(self._solve, whole))
 
     def in_detail(self, whole: Estimates, answers: Answers) -> tuple[Problems, Estimates]:
         """Fit kinds, items and groups, drawn toward their skill's values."""
@@ -133,8 +116,10 @@ class _Fit:
             np.full(len(problems.role), options.shrinkage),
         )
         weight[problems.own] = options.pooling
-        blank, progress = problems.blank(whole.outcomes["quitting"]), self._stage(len(self.pooled))
-        return problems, problems.solve(blank, [own], own, weight, options, progress=progress)
+        final = problems.blank(whole.outcomes["quitting"])
+        solve = partial(problems.solve, final, [own], own, weight, options)
+        solve(progress=self._stage(len(self.pooled)))
+        return problems, self._restrained(problems, final, solve)
 
     def _add_groups(self, designs: list[Design], groups: list[str | None]) -> Ints:
         """(sequences,) the init parameter of each one's learner."""
@@ -149,7 +134,7 @@ class _Fit:
             init.append(ints([design.init_for(names[n]) for n in present])[at])
         return np.concatenate(init)
 
-    def _pool(self, models: list[bool]) -> dict[bool, Floats]:
+    def _pool(self, quitting: bool) -> Floats:
         """Fit an even sample of the sequences as one skill, drawn toward the default values."""
         skill, sequences, options = Skill(id="pooled"), self.sequences, self.options
         defaults = starting_values([skill], Parameters())
@@ -157,8 +142,17 @@ class _Fit:
         designs = designs_for([[Item(id=skill.id, skills=(skill.id,))]], limits)
         sample = np.arange(0, len(self.ended), -(-len(sequences.codes) // _POOLED_ANSWERS))
         problems = Problems(designs, sequences, self.ended, sample=sample)
-        prior = [defaults], defaults, _DEFAULTS.pooling
-        return {q: problems.solve(problems.blank(q), *prior, options).values for q in models}
+        pooled = problems.blank(quitting)
+        solve = partial(problems.solve, pooled, [defaults], defaults, _DEFAULTS.pooling, options)
+        return self._restrained(problems, solve(), solve).values
+
+    def _restrained(
+        self, problems: Problems, estimates: Estimates, refit: Callable[[Bools], object]
+    ) -> Estimates:
+        options = self.options
+        if not options.plain and {"init", "learn"}.isdisjoint([*options.fixed, *options.bounds]):
+            restrain(problems, estimates, self.mastery, refit)
+        return estimates
 
     def _solve(
         self,
@@ -177,14 +171,6 @@ class _Fit:
         if report is None:
             return None
         return lambda share: report(int((done + share) * _PROGRESS_STEPS), total)
-
-
-def _after_wrong_answers(values: Floats) -> Floats:
-    p, learn, guess, slip, forget = values.T[:QUIT0]
-    for _ in range(_WRONG_ANSWERS):
-        q = p * slip / np.maximum(p * slip + (1 - p) * (1 - guess), 1e-300)
-        p = q * (1 - forget) + (1 - q) * learn
-    return np.asarray(p)
 
 
 def _check(course: Course, answers: Answers, options: BktOptions) -> None:

@@ -13,6 +13,8 @@ from kst_core.bkt.sequences import Sequences
 from kst_core.jit import Bools, Floats
 
 _DAY = 86_400.0
+_FEWEST_ENDS = 10  # from which two quit rates can be estimated
+_EVIDENT = 3.0  # a lead in log-likelihood that brings quitting into a course
 _DECISIVE = 10.0  # a lead in log-likelihood that lets a skill differ from its course
 _QUIT_PARAMETERS = 2  # their cost in log-likelihood, by Akaike's criterion
 
@@ -39,6 +41,12 @@ def study_ends(sequences: Sequences, over: Bools) -> tuple[Bools, Floats]:
     return ended, tables
 
 
+def in_doubt(tables: Floats) -> Bools:
+    """The skills for which quitting is worth trying."""
+    enough: Bools = tables[:, 1].sum(axis=(1, 2)) >= _FEWEST_ENDS
+    return enough
+
+
 def prefer_quitting(tables: Floats, gains: Floats) -> Bools:
     """For each skill, whether quitting beats every table. Without a clear lead, the course decides.
 
@@ -49,7 +57,7 @@ def prefer_quitting(tables: Floats, gains: Floats) -> Bools:
     rivals = by_position + [table.sum(axis=3, keepdims=True) for table in by_position]
     leads = np.array([gains - _QUIT_PARAMETERS - _held_out_score(table) for table in rivals])
     own = leads.min(axis=0)
-    preferred: Bools = np.where(abs(own) > _DECISIVE, own > 0, leads.sum(axis=1).min() > 0)
+    preferred: Bools = np.where(abs(own) > _DECISIVE, own > 0, leads.sum(axis=1).min() > _EVIDENT)
     return preferred
 
 

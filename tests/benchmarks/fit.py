@@ -144,7 +144,9 @@ def beside_pybkt(folder):
     print("guess and slip within our bounds of 0.5; `least` is that of our worst skill.")
     starts = [run("fit", tiny, "--plain", "-o", folder / "tiny.json") for _ in range(4)][1:]
     clock, seconds, _ = np.median(starts, axis=0)
-    print(f"Start-up, as `fit --plain` on 1,000 answers: {clock:.2f} s, {seconds:.2f} s CPU (1.5 s)")
+    print(
+        f"Start-up, as `fit --plain` on 1,000 answers: {clock:.2f} s, {seconds:.2f} s CPU (1.5 s)"
+    )
 
 
 def at_scale(folder):

@@ -25,13 +25,14 @@ async def follow(
     system: System, topic: str, from_start: bool, to_end: bool
 ) -> AsyncGenerator[list[bytes], None]:
     """The records as they arrive, one JSON value each. The first, empty list says "listening"."""
-    places = [TopicPartition(topic, n) for n in range(system.sizes[topic])]
+    partitions = range(system.sizes[topic])
+    places = [TopicPartition(topic, partition) for partition in partitions]
+    ends = dict(zip(places, await system.offsets.ends(topic, partitions), strict=True))
+    starts = await system.offsets.firsts(topic, partitions) if from_start else [*ends.values()]
     async with open_consumer(system.settings) as consumer:
         consumer.assign(places)
-        ends = await consumer.end_offsets(places)
-        starts = await consumer.beginning_offsets(places) if from_start else ends
-        for place in places:
-            consumer.seek(place, starts[place])
+        for place, start in zip(places, starts, strict=True):
+            consumer.seek(place, start)
         yield []
         while not to_end or any([await consumer.position(p) < ends[p] for p in places]):
             for place, records in (await consumer.getmany(timeout_ms=200)).items():

@@ -19,8 +19,11 @@ Row = tuple[int, list[str]]
 SKILL_SEPARATOR = "~~"
 """Between the skills of one cell, as DataShop has it."""
 
+JSON_START = re.compile(r'\A(.*\n){0,2}\s*(\[\s*)?\{\s*"[^"\n]*"\s*:')
+"""Allows two stray lines above, so that the JSON parser is the one to complain of them."""
+
 _SEPARATORS = ",;\t|"
-_SAMPLE_LINES = 200
+_SAMPLE_LINES = 100
 _UNDECODED = re.compile("[\0\udc80-\udcff]")
 
 
@@ -45,6 +48,11 @@ def open_text(path: Path) -> TextIO:
     if is_gzip(path):
         return gzip.open(path, "rt", encoding="utf-8-sig", errors="surrogateescape", newline="")
     return path.open(encoding="utf-8-sig", errors="surrogateescape", newline="")
+
+
+def opening(path: Path) -> str:
+    with open_text(path) as file:
+        return file.read(4096)
 
 
 def check_decoded(path: Path, line: int, cells: Iterable[str]) -> None:
@@ -79,13 +87,19 @@ class Table:
                             f"{self.path}, line {line} has more cells than the header's {width}; "
                             f"put quotes around a value that holds {self.separator!r}"
                         )
-                    if cells:
+                    if cells and not self._is_header(cells):
                         yield line, cells[:width] + [""] * (width - len(cells))
                     line = self.line + reader.line_num + 1
             except csv.Error as error:
                 raise TutorError(
                     f"{self.path}, line {line}: {error}; check the quotes on that line"
                 ) from None
+
+    def _is_header(self, cells: list[str]) -> bool:
+        """Files that were joined end to end repeat it. A row of digits is never taken for it."""
+        if cells[0].lstrip("\ufeff").strip('" ') != self.header[0]:
+            return False
+        return [c.strip() for c in cells[1:]] == self.header[1:] and not self.header[-1].isdigit()
 
     def filled_rows(self) -> list[Row]:
         """The rows that hold something, without the spaces around their cells."""

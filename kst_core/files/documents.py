@@ -70,7 +70,10 @@ def parse(path: Path, text: str) -> Any:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         began = f" from line {error.context_mark.line + 1}" if error.context_mark else ""
         context = f" ({error.context}{began})" if error.context else ""
-        raise TutorError(f"{path}, line {line}: not valid YAML: {error.problem}{context}") from None
+        shown = "".join(text.split("\n")[line - 1 : line])[:80]  # its repr reveals a tab
+        raise TutorError(
+            f"{path}, line {line}: not valid YAML: {error.problem}{context}: {shown!r}"
+        ) from None
     except yaml.YAMLError as error:
         raise TutorError(f"{path}: not valid YAML: {str(error).splitlines()[0]}") from None
 

@@ -2,17 +2,20 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from string import ascii_lowercase
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from kst_core import limits
 from kst_core.errors import TutorError
 from kst_core.files.delimited import Row, find_table, open_text, plain
 
-_DIGITS = {"0": 0, "1": 1, "2": 2, "": 0, "x": 1, "false": 0, "true": 1, "0.0": 0, "1.0": 1}
+_MARKS = {"": 0, "false": 0, "no": 0, "x": 1, "true": 1, "yes": 1}
 _BOOKKEEPING = "statesize", "stateid"  # as the knowledgespaces package writes states
 _SRBT = re.compile(r"#\s*SRBT\s+v\S+\s+(\w+)\s*(\w*)", re.IGNORECASE)
 
@@ -68,7 +71,9 @@ def _read_kstio(path: Path) -> Matrix:
     if not rows or not all(size.isdecimal() for size in sizes):
         raise TutorError(f"{path} should give the number of items and of rows, and then the rows")
     width = int(sizes[0]) if sizes else len(rows[0][1])
-    cells = _digits(path, [(n, list(text)) for n, text in rows], width)
+    if width > limits.SKILLS:
+        raise TutorError(f"{path} has {width:,} items; the limit is {limits.SKILLS:,}")
+    cells = _digits(path, [(n, list(text)) for n, text in rows], _letters(width))
     if sizes and int(sizes[-1]) != len(rows):
         raise TutorError(f"{path} announces {sizes[-1]} rows but has {len(rows)}")
     return Matrix(path, _letters(width), cells, kind=kind)
@@ -86,27 +91,41 @@ def _read_delimited(path: Path) -> Matrix:
         for n, name in enumerate(header)
         if plain(name) not in _BOOKKEEPING and (name or any(cells[n] for _, cells in rows))
     ]
-    first, labels = header[wanted[0]], [cells[wanted[0]] for _, cells in rows]
-    labelled = not first or 2 * sum(label.lower() in _DIGITS for label in labels) <= len(labels)
-    labelled |= plain(first) in ("item", "itemid", "id")
-    wanted = wanted[labelled:]
+    named = next((n for n in wanted if plain(header[n]) in ("", "item", "itemid")), None)
+    first = [_digit(cells[wanted[0]]) for _, cells in rows]
+    if named is None and 2 * first.count(None) >= len(first):
+        named = wanted[0]
+    wanted = [n for n in wanted if n != named]
     columns = [header[n] for n in wanted]
-    if not all(columns) or len(set(columns)) < len(columns):
+    if not columns or not all(columns) or len(set(columns)) < len(columns):
         raise TutorError(f"{path}, line {table.line}: every column needs a name of its own")
-    cells = _digits(path, [(line, [row[n] for n in wanted]) for line, row in rows], len(columns))
-    return Matrix(path, columns, cells, labels if labelled else None, first if labelled else "")
+    cells = _digits(path, [(line, [row[n] for n in wanted]) for line, row in rows], columns)
+    if named is None:
+        return Matrix(path, columns, cells)
+    return Matrix(path, columns, cells, [row[named] for _, row in rows], header[named])
 
 
-def _digits(path: Path, rows: list[Row], width: int) -> NDArray[np.uint8]:
-    digits = bytearray()
+def _digits(path: Path, rows: list[Row], columns: list[str]) -> NDArray[np.uint8]:
+    digits, width = bytearray(), len(columns)
     for line, cells in rows:
         if len(cells) != width:
             raise TutorError(f"{path}, line {line} has {len(cells)} cells instead of {width}")
-        try:
-            digits.extend([_DIGITS[cell.lower()] for cell in cells])
-        except KeyError as error:
-            raise TutorError(f"{path}, line {line}: {error} is not 0 or 1") from None
+        row: list[Any] = list(map(_digit, cells))
+        if None in row:
+            n = row.index(None)
+            raise TutorError(
+                f"{path}, line {line}, column {columns[n]!r}: {cells[n]!r} is not 0 or 1"
+            )
+        digits.extend(row)
     return np.frombuffer(digits, np.uint8).reshape(len(rows), width)
+
+
+@lru_cache
+def _digit(text: str) -> int | None:
+    try:
+        return (0, 1, 2).index(float(text.replace(",", ".")))
+    except ValueError:
+        return _MARKS.get(text.lower())
 
 
 def _letters(count: int) -> list[str]:

@@ -73,7 +73,7 @@ def publish(
             await publish_log(system, log, course_id, not live, report)
         return system.topics.responses
 
-    topic = connected(send)
+    topic = connected(send, create=False)
     typer.echo(f"Sent {counted(len(log), 'answer')} to {topic}{'' if live else ' as history'}")
 
 
@@ -104,7 +104,7 @@ def tail(
                 if (left := left - len(lines)) <= 0:
                     break
 
-    connected(show)
+    connected(show, create=False)
 
 
 def _warn_of(unknown: Counter[str]) -> None:

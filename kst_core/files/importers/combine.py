@@ -67,6 +67,8 @@ def import_course(
                 spaces.add_skill_map(draft, [], graph.read_item_list(find_table(path)))
             case _:
                 _add_matrix(draft, read_matrix(path), kind)
+    if not draft.skills:
+        raise TutorError(f"{paths[0]} has no rows under its header")
     if course_id:
         draft.settings["id"] = course_id
     return Imported(draft.course(), kinds, draft.warnings)

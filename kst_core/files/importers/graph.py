@@ -53,7 +53,7 @@ def read_item_list(table: Table) -> list[tuple[str, list[str]]]:
 
 
 def read_edges(table: Table) -> list[tuple[str, str]]:
-    """Pairs of a prerequisite and what it leads to. Either is "" beside a skill on its own."""
+    """Pairs of a prerequisite and what it leads to. A skill may have "" for none."""
     before, after = column(table, _BEFORE), column(table, _AFTER)
     if before is not None and after is None and len(table.header) == 2:
         after = 1 - before
@@ -93,12 +93,14 @@ def add_edges(draft: Draft, edges: Iterable[tuple[str, str]], closed: bool = Fal
             draft.add_skills(ends)
         if any(skill not in draft.skills for skill in ends):
             fault = "dangling edges, to or from a skill that is not listed,"
+        elif not after:
+            fault = "edges that lead nowhere"
         elif before == after:
             fault = "self-loops"
         elif edge in kept:
             fault = "repeated edges"
         else:
-            if before and after:
+            if before:
                 kept.add(edge)
                 draft.skills[after].setdefault("requires", []).append(before)
             continue

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from kst_core.errors import TutorError
-from kst_core.files.delimited import Table, find_table, open_text, plain, signature
+from kst_core.files.delimited import JSON_START, Table, find_table, opening, plain, signature
 from kst_core.files.importers import Format, graph
 from kst_core.files.importers.oatutor import PLANS
 from kst_core.files.matrix import Matrix, is_kstio, read_matrix
@@ -26,9 +26,7 @@ def recognise(path: Path) -> Format:
         return Format.OATUTOR
     if signature(path) == b"PAR1":
         return Format.LOG
-    with open_text(path) as file:
-        start = file.read(65536).lstrip()
-    if start.startswith(("{", "[{", "[\n")):
+    if JSON_START.search(start := opening(path)):
         return Format.LOG if re.search(r'"(correct|score)"\s*:', start) else Format.KNOWLEDGESPACES
     if not is_kstio(path) and (found := _by_header(find_table(path))):
         return found

@@ -4,6 +4,7 @@ import math
 
 from kst_core import limits
 
+AN_ID = f"an id of at most {limits.ID_LENGTH} characters"
 MISSING = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", ".", "-"])
 _YES = frozenset(["true", "t", "yes", "y", "correct", "right", "wahr", "vrai", "verdadero"])
 _NO = frozenset(["false", "f", "no", "n", "incorrect", "wrong", "hint", "falsch", "faux", "falso"])
@@ -12,7 +13,7 @@ _UNGRADED = frozenset(["unknown", "study"])  # DataShop's words for a step that 
 
 def identifier(text: str) -> str:
     if len(text) > limits.ID_LENGTH:
-        raise ValueError(f"an id of at most {limits.ID_LENGTH} characters")
+        raise ValueError(AN_ID)
     return text
 
 

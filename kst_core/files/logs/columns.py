@@ -24,7 +24,7 @@ class Coded(Generic[T]):
         return cls(np.broadcast_to(np.uint8(0), rows), [value])
 
     @classmethod
-    def of(cls, rows: Array) -> Self:
+    def of(cls, rows: Array) -> "Coded[Any]":
         values, codes = np.unique(rows, return_inverse=True)
         return cls(codes.astype(np.uint32), values.tolist())
 
@@ -40,7 +40,13 @@ class Coded(Generic[T]):
     def each(self, function: Callable[[T], Any], dtype: type = bool) -> Array:
         """The function's value on every row, for one call on each distinct value."""
         table: Array = np.array(list(map(function, self.values)), dtype)
-        return np.broadcast_to(table, len(self.codes)) if len(table) == 1 else table[self.codes]
+        if len(table) and (table == table[0]).all():
+            return np.broadcast_to(table[0], len(self.codes))
+        return table[self.codes]
+
+    def beside(self, other: "Coded[U]") -> "Coded[tuple[T, U]]":
+        pairs = Coded.of(self.codes.astype(np.int64) << 32 | other.codes)
+        return pairs.map(lambda pair: (self.values[pair >> 32], other.values[pair & 0xFFFFFFFF]))
 
     def counts(self) -> Array:
         counts = np.zeros(len(self.values), np.int64)

@@ -15,10 +15,12 @@ from kst_core.files.logs import exports
 from kst_core.files.logs.columns import Array, Coded, occurrence
 from kst_core.files.logs.exports import Export
 from kst_core.files.logs.log import Log
+from kst_core.files.logs.lookalikes import doubts
 from kst_core.files.logs.rows import Rows
 from kst_core.files.logs.scan import Scan, event_id_text, scan
 from kst_core.files.logs.source import Source, open_source
 from kst_core.files.logs.wide import scan_matrix
+from kst_core.wording import counted
 
 
 def read_log(
@@ -34,12 +36,11 @@ def read_log(
         name, headers = opened.name, opened.headers
         export, fields = exports.match(name, headers, columns or {})
         long = fields.keys() & {"correct", "score", "item_id", "skill_id"}
-        if not long and (found := scan_matrix(opened)):
-            notes = ["Read as a matrix with one row for each learner and one column for each item"]
-        else:
+        if long or (found := scan_matrix(opened, fields.get("learner_id"))) is None:
             exports.require_fields(name, headers, fields)
+            opened.notes += exports.remarks(export, headers, fields)
             opened.used = set(fields.values())
-            found, notes = scan(opened, fields, day_first), exports.remarks(export, headers, fields)
+            found = scan(opened, fields, day_first)
         event_ids = None
         if found.event_key is not None:
             event_ids = partial(_read_event_ids, opened, fields["event_id"])
@@ -47,18 +48,22 @@ def read_log(
     skipped: Counter[str] = Counter()
     rows, skill = _usable_rows(found, export, "skill_id" in fields, skipped)
     if not len(rows):
-        reasons = "".join(f"; {count:,} rows: {reason}" for reason, count in skipped.items())
+        reasons = "".join(
+            f"; {counted(count, 'row')}: {reason}" for reason, count in skipped.items()
+        )
         raise TutorError(f"{name} holds no answers{reasons}")
     skills = _skills_by_item(rows.item, skill)
     rows = _distinct_answers(rows, skill, skills, export, skipped)
+    ids = {"learner": rows.learner.values, "item": rows.item.values, "skill": skill.values}
+    notes = [*opened.notes, *doubts(ids)]
     stem = Path(name).name.partition(".")[0] if isinstance(source, str | PathLike) else ""
     return Log(stem or "log", rows, skills, skipped, notes, export.order_is_id, event_ids)
 
 
 def _read_event_ids(source: Source, column: int, rows: Array) -> Iterator[str]:
     """The ids of some rows, in their order. DuckDB holds them, on disk if need be."""
-    text = event_id_text(source, column)
-    source.db.execute(f"CREATE TABLE IF NOT EXISTS ids AS SELECT {text} AS id FROM source")
+    ids = f"SELECT {event_id_text(source, column)} AS id FROM {source.rows}"
+    source.db.execute(f"CREATE TABLE IF NOT EXISTS ids AS {ids}")
     with source.db.cursor() as cursor:
         cursor.register("wanted", {"source_row": rows, "place": np.arange(len(rows))})
         cursor.execute("SELECT id FROM wanted JOIN ids ON ids.rowid = source_row ORDER BY place")
@@ -97,7 +102,7 @@ def _usable_rows(
         time=found.time,
         order=found.order,
         event_key=found.event_key,
-        source_row=None if found.event_key is None else np.arange(found.rows, dtype=np.uint32),
+        source_row=None if found.event_key is None else np.arange(len(found), dtype=np.uint32),
     )
     if not keep.all():
         rows, skill = rows[keep], skill[keep]

@@ -1,11 +1,13 @@
-"""From the source's text to typed columns, in two passes that keep no text but distinct values."""
+"""From the source's text to typed columns."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from hashlib import blake2b
 from typing import Any
 
 import numpy as np
 
+from kst_core import limits
 from kst_core.files.delimited import SKILL_SEPARATOR
 from kst_core.files.logs import cells, numbers
 from kst_core.files.logs.columns import Array, Coded
@@ -17,9 +19,11 @@ def _skill_list(text: str) -> str:
     return SKILL_SEPARATOR.join(filter(None, names))
 
 
+_TOO_LONG = 2  # the keys of event ids are odd
 _MEANINGS: dict[str, Callable[[str], Any]] = {
     "learner_id": cells.identifier,
     "item_id": cells.identifier,
+    "step": str,
     "skill_id": _skill_list,
     "skill_code": _skill_list,
     "group": cells.identifier,
@@ -40,42 +44,32 @@ class Scan:
         event_key: equal for equal event ids, and 0 where there is none.
     """
 
-    rows: int
     coded: dict[str, Coded[Any]]
     time: Array | None = None
     order: Array | None = None
     event_key: Array | None = None
 
     def __getitem__(self, name: str) -> Coded[Any]:
-        return self.coded.get(name) or Coded.constant(_MEANINGS[name](""), self.rows)
+        return self.coded.get(name) or Coded.constant(_MEANINGS[name](""), len(self))
+
+    def __len__(self) -> int:
+        return len(self.coded["learner_id"].codes)
 
 
 def scan(source: Source, columns: Mapping[str, int], day_first: bool | None) -> Scan:
-    texts = {f: f"coalesce({source.text(n)}, '')" for f, n in columns.items() if f in _MEANINGS}
-    if "step" in columns and "item_id" in columns:
-        texts["item_id"] = _item_and_step(texts["item_id"], source.text(columns["step"]))
-    values = _distinct_values(source, texts)
-
-    selected = {name: f'enum_code({text}::"{name}")' for name, text in texts.items()}
+    coded = {name: n for name, n in columns.items() if name in _MEANINGS}
+    texts, whole_numbers = source.coded(set(coded.values()), columns.get("order"))
+    found = Scan({name: interpret(source, n, name, texts[n]) for name, n in coded.items()})
+    if "step" in coded and "item_id" in coded:
+        found.coded["item_id"] = found["item_id"].beside(found.coded.pop("step")).map(_step_id)
     if "occurred_at" in columns:
-        selected["time"] = numbers.quick_time(source, columns["occurred_at"])
+        found.time = numbers.read_time(source, columns["occurred_at"], day_first)
     if "order" in columns:
-        selected["order"] = numbers.quick_order(source, columns["order"])
+        found.order = whole_numbers
+        if found.order is None or np.isinf(found.order).any():
+            found.order = numbers.read_order(source, columns["order"], day_first)
     if "event_id" in columns:
-        text = event_id_text(source, columns["event_id"])
-        selected["event_key"] = f"if({text} = '', 0, hash({text}) | 1)"
-    query = ", ".join(f'{expression} AS "{name}"' for name, expression in selected.items())
-    arrays = source.arrays(f"SELECT {query} FROM source")
-
-    found = Scan(len(arrays["learner_id"]), {}, event_key=arrays.get("event_key"))
-    for name in texts:
-        found.coded[name] = interpret(
-            source, columns[name], name, Coded(arrays[name], values[name])
-        )
-    if "time" in arrays:
-        found.time = numbers.finish_time(source, columns["occurred_at"], arrays["time"], day_first)
-    if "order" in arrays:
-        found.order = numbers.finish_order(source, columns["order"], arrays["order"], day_first)
+        found.event_key = _event_keys(source, columns["event_id"])
     return found
 
 
@@ -84,29 +78,30 @@ def event_id_text(source: Source, column: int) -> str:
     return f"trim({text})" if source.table else text
 
 
-def _item_and_step(item: str, step: str) -> str:
-    """A step's name can be a whole equation; past the length of an id, its hash stands for it."""
-    short = f"if(length({step}) > 200, md5({step}), trim({step}))"
-    return f"concat_ws(' / ', nullif(trim({item}), ''), {short})"
+def _event_keys(source: Source, column: int) -> Array:
+    text = event_id_text(source, column)
+    keys = source.fetch(
+        f"CASE WHEN length({text}) > {limits.ID_LENGTH} THEN {_TOO_LONG} WHEN {text} = '' THEN 0 "
+        f"ELSE hash({text}) | 1 END::ubigint"
+    )
+    if len(rows := np.flatnonzero(keys == _TOO_LONG)):
+        raise source.unreadable(rows[0], column, cells.AN_ID)
+    return keys
 
 
-def _distinct_values(source: Source, texts: Mapping[str, str]) -> dict[str, list[str]]:
-    """Each field's distinct values, which also become a DuckDB enum of the field's name."""
-    lists = ", ".join(f'list(DISTINCT {text}) AS "{name}"' for name, text in texts.items())
-    source.arrays(f"CREATE TABLE found AS SELECT {lists} FROM source")
-    values = {}
-    for name in texts:
-        members = f"""SELECT unnest(coalesce("{name}", [''])) FROM found"""
-        source.db.execute(f'CREATE TYPE "{name}" AS ENUM ({members})')
-        values[name] = source.db.execute(f'SELECT enum_range(NULL::"{name}")').fetchall()[0][0]
-    return values
+def _step_id(names: tuple[str, str]) -> str:
+    """A step's name can be a whole equation. One that is too long ends in its hash."""
+    name = " / ".join(filter(None, names))
+    if len(name) <= limits.ID_LENGTH:
+        return name
+    return f"{name[:200]} #{blake2b(name.encode(), digest_size=8).hexdigest()}"
 
 
 def interpret(source: Source, column: int, name: str, text: Coded[str]) -> Coded[Any]:
     meanings, faults = [], {}
     for code, value in enumerate(text.values):
         try:
-            meanings.append(_MEANINGS[name](value.strip() if source.table else value))
+            meanings.append(_MEANINGS[name](value))
         except ValueError as error:
             faults[code] = str(error)
     if faults:

@@ -1,12 +1,13 @@
-"""A file or a data frame as a DuckDB view named `source`, whatever its format."""
+"""A file or a data frame as numbered columns, whatever its format."""
 
 import csv
-import glob
 import reprlib
 import shutil
 import weakref
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from itertools import islice
 from os import PathLike
 from pathlib import Path
@@ -16,50 +17,46 @@ from typing import Any, SupportsIndex, cast
 import duckdb
 
 from kst_core.errors import TutorError
-from kst_core.files.delimited import (
-    SKILL_SEPARATOR,
-    Table,
-    check_decoded,
-    find_table,
-    is_gzip,
-    open_text,
-    signature,
-)
-from kst_core.files.logs.columns import Array
+from kst_core.files import delimited
+from kst_core.files.delimited import JSON_START, SKILL_SEPARATOR, Table
+from kst_core.files.logs import database
+from kst_core.files.logs.columns import Array, Coded
+from kst_core.files.logs.text import Irregular, read_columns
 from kst_core.files.matrix import is_kstio, read_matrix
-
-_SETTINGS = {"autoinstall_known_extensions": "false", "memory_limit": "3GB"}
-
-
-def literal(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
 
 
 class Source:
-    """The view's columns are `c0`, `c1`, ...: no header of the user's is ever part of a query.
+    """In SQL the columns are `c0`, `c1`, ...: no header of the user's is ever part of a query.
 
     Attributes:
         table: set where the source is delimited text.
+        rows: what to select from.
+        notes: what the user should know about how it was understood.
         used: the columns that will be read, once that is known.
     """
 
+    headers: list[str]
+    types: list[str]
+    rows: str
+
     def __init__(self, given: Any, name: str) -> None:
-        self._scratch = scratch = Path(mkdtemp(prefix="kst-tutor-"))
-        weakref.finalize(self, shutil.rmtree, scratch, ignore_errors=True)
-        self.db = db = duckdb.connect(config={"temp_directory": str(scratch), **_SETTINGS})
-        db.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
         self.name = name
         self.table: Table | None = None
+        self.notes: list[str] = []
         self.used: set[int] = set()
-        self._tidied = False
+        self._tidied: Table | None = None
+        self._length: int | None = None
         if isinstance(given, str | PathLike):
             self._open(Path(given))
         elif hasattr(given, "lazy"):  # polars, which DuckDB reads directly only through pyarrow
-            given.lazy().sink_parquet(scratch / "frame")
-            self._open(scratch / "frame")
+            given.lazy().sink_parquet(self._scratch / "frame")
+            self._open(self._scratch / "frame")
         else:
-            db.register("frame", given)
-            self._show("frame")
+            self._open_frame(given)
+
+    @cached_property
+    def db(self) -> duckdb.DuckDBPyConnection:
+        return database.connect(self._scratch)
 
     def text(self, column: int) -> str:
         """SQL for a column as text. A frame with gaps holds the id 7 as 7.0, which reads as 7."""
@@ -70,99 +67,114 @@ class Source:
             return f"array_to_string(c{column}, '{SKILL_SEPARATOR}')"
         return f"c{column}::text"
 
-    def arrays(self, query: str) -> dict[str, Array]:
+    def coded(
+        self, columns: set[int], numeric: int | None = None
+    ) -> tuple[dict[int, Coded[str]], Array | None]:
+        """Columns as text. With luck, also the `numeric` one, as `numbers` describes."""
+        if not self.table:
+            return self._coded_by_database(columns), None
         try:
-            return cast(dict[str, Array], self.db.execute(query).fetchnumpy())
-        except duckdb.Error:
-            if not self.table or self._tidied:
-                raise
-        self._tidy(self.table)
-        return self.arrays(query)
+            found, numbers = read_columns(self._tidied or self.table, columns, numeric)
+        except (Irregular, UnicodeDecodeError):
+            if not self._tidy():
+                raise TutorError(f"{self.name} has a row that is too long") from None
+            return self.coded(columns, numeric)
+        if all(self.headers[n] in found[n].values for n in sorted(found)[1:]) and self._tidy():
+            return self.coded(columns, numeric)  # the header may be repeated
+        self._length = len(found[min(found)].codes)
+        return {n: column.map(str.strip) for n, column in found.items()}, numbers
 
     def fetch(self, expression: str) -> Array:
-        return self.arrays(f"SELECT {expression} AS x FROM source")["x"]
-
-    def cell(self, row: int, column: int) -> str:
-        query = f"SELECT {self.text(column)} FROM source LIMIT 1 OFFSET {row}"
-        return str(self.db.execute(query).fetchall()[0][0])
+        """The value of some SQL on every row."""
+        try:
+            found = self.db.execute(f"SELECT {expression} AS x FROM {self.rows}").fetchnumpy()["x"]
+        except duckdb.Error:
+            if not self._tidy():
+                raise
+            return self.fetch(expression)
+        if len(found) != self._length and self._tidy():
+            return self.fetch(expression)
+        return cast(Array, found)
 
     def unreadable(self, row: SupportsIndex, column: int, expected: str) -> TutorError:
-        """The error for one cell of the view, at the place where the user will find it."""
-        row = int(row)
-        place = f"row {row + 1}"
-        if self.table:
-            place = f"line {next(islice(self.table.rows(), row, None))[0]}"
-        value = reprlib.repr(self.cell(row, column))
+        """The error for one cell, at the place where the user will find it."""
+        place, value = self.cell(row, column)
         return TutorError(
-            f"{self.name}, {place}, column {self.headers[column]!r}: {value} is not {expected}"
+            f"{self.name}, {place}, column {self.headers[column]!r}: "
+            f"{reprlib.repr(value)} is not {expected}"
         )
 
-    def _tidy(self, table: Table) -> None:
-        """Read from a regular copy of the text instead.
+    def cell(self, row: SupportsIndex, column: int) -> tuple[str, str]:
+        """A cell's place and text."""
+        if self.table:
+            line, cells = next(islice(self.table.rows(), int(row), None))
+            return f"line {line}", cells[column]
+        query = f"SELECT {self.text(column)} FROM {self.rows} LIMIT 1 OFFSET {int(row)}"
+        return f"row {int(row) + 1}", self.db.execute(query).fetchall()[0][0]
 
-        DuckDB is fast on regular files, but its lenient mode loses rows without a word. So short
-        rows and mixed line ends take this slower way, on which a real fault is named by its line.
+    @cached_property
+    def _scratch(self) -> Path:
+        scratch = Path(mkdtemp(prefix="kst-tutor-"))
+        weakref.finalize(self, shutil.rmtree, scratch, ignore_errors=True)
+        return scratch
+
+    def _coded_by_database(self, columns: set[int]) -> dict[int, Coded[str]]:
+        """One pass makes an enum of each column's distinct values, and a second gives the codes."""
+        db, texts = self.db, {n: f"coalesce({self.text(n)}, '')" for n in columns}
+        lists = ", ".join(f"list(DISTINCT {text}) AS c{n}" for n, text in texts.items())
+        db.execute(f"CREATE TABLE found AS SELECT {lists} FROM {self.rows}")
+        for n in columns:
+            db.execute(f"CREATE TYPE e{n} AS ENUM (SELECT unnest(coalesce(c{n}, [''])) FROM found)")
+        values = db.sql("SELECT " + ", ".join(f"enum_range(NULL::e{n})" for n in texts)).fetchall()
+        codes = ", ".join(f"enum_code({text}::e{n}) AS e{n}" for n, text in texts.items())
+        arrays: Any = db.execute(f"SELECT {codes} FROM {self.rows}").fetchnumpy()
+        return {n: Coded(arrays[f"e{n}"], v) for n, v in zip(texts, values[0], strict=True)}
+
+    def _tidy(self) -> bool:
+        """From now on read a regular copy of the text. False if there is none to make.
+
+        DuckDB's lenient mode loses rows without a word. So what the quick readers balk at takes
+        this slower way, on which a real fault is named by its line.
         """
-        self._tidied, copy = True, self._scratch / "tidy"
-        with copy.open("w", encoding="utf-8", newline="") as file:
+        if not self.table or self._tidied:
+            return False
+        self._tidied = Table(self._scratch / "tidy", ",", True, 1, self.headers)
+        with self._tidied.path.open("w", encoding="utf-8", newline="") as file:
             writer = csv.writer(file, quoting=csv.QUOTE_ALL)
-            for line, cells in table.rows():
-                kept = [
-                    cell if not self.used or n in self.used else "" for n, cell in enumerate(cells)
-                ]
-                check_decoded(table.path, line, kept)
+            writer.writerow(range(len(self.headers)))
+            for line, cells in self.table.rows():
+                kept = [c if not self.used or n in self.used else "" for n, c in enumerate(cells)]
+                delimited.check_decoded(self.table.path, line, kept)
                 writer.writerow(kept)
-        self._show_text(Table(copy, ",", True, 0, table.header))
+        self.rows = database.text_rows(self._tidied)
+        return True
 
     def _open(self, path: Path) -> None:
         if not path.is_file():  # a pipe can be read only once
             with path.open("rb") as pipe, (self._scratch / "piped").open("wb") as file:
                 shutil.copyfileobj(pipe, file)
             path = self._scratch / "piped"
-        if signature(path) == b"PAR1":
-            return self._show(f"read_parquet({_file(path)})")
-        if is_kstio(path):
+        if delimited.signature(path) == b"PAR1":
+            self._select(database.parquet_rows(path))
+        elif is_kstio(path):
             matrix = read_matrix(path)
-            self.db.register("frame", dict(zip(matrix.columns, matrix.cells.T.copy(), strict=True)))
-            return self._show("frame")
-        with open_text(path) as file:
-            start = "".join(file.read(4096).split())
-        if start.startswith(('{"', '[{"')):
-            return self._show_json(path)
-        self.table = find_table(path)
-        return self._show_text(self.table)
+            self._open_frame(dict(zip(matrix.columns, matrix.cells.T.copy(), strict=True)))
+        elif JSON_START.search(delimited.opening(path)):
+            self._select(*database.json_rows(self.db, path))
+        else:
+            self.table = delimited.find_table(path)
+            self.rows, self.headers = database.text_rows(self.table), self.table.header
+            self.types = ["VARCHAR"] * len(self.headers)
 
-    def _show_json(self, path: Path) -> None:
-        """Every key of any record is a column. Values stay JSON, so no id is read as a number."""
-        file = f"{_file(path)}, {_compression(path)}"
-        query = f"SELECT DISTINCT json_keys(json) FROM read_json_objects({file}) ORDER BY 1"
-        keys = {key: None for (keys,) in self.db.sql(query).fetchall() for key in keys or ()}
-        columns = ", ".join(f"{literal(key)}: 'JSON'" for key in keys)
-        self._show(f"read_json({file}, columns={{{columns}}})", list(keys))
-        values = ", ".join(
-            f"CASE WHEN starts_with(c{n}, '[') THEN array_to_string(c{n} ->> '$[*]', "
-            f"'{SKILL_SEPARATOR}') ELSE c{n} ->> '$' END"
-            for n in range(len(keys))
-        )
-        self.db.execute("ALTER VIEW source RENAME TO records")
-        self._show(f"(SELECT {values} FROM records)", list(keys))
+    def _open_frame(self, frame: Any) -> None:
+        self.db.register("frame", frame)
+        self._select("frame")
 
-    def _show_text(self, table: Table) -> None:
-        columns = ", ".join(f"c{n}: 'TEXT'" for n in range(len(table.header)))
-        quote = literal('"' if table.quoted else "")
-        self._show(
-            f"read_csv({_file(table.path)}, {_compression(table.path)}, auto_detect=false, "
-            f"header=false, skip={table.line}, delim={literal(table.separator)}, quote={quote}, "
-            f"escape={quote}, columns={{{columns}}})",
-            table.header,
-        )
-
-    def _show(self, rows: str, headers: list[str] | None = None) -> None:
+    def _select(self, rows: str, headers: list[str] | None = None) -> None:
         relation = self.db.sql(f"FROM {rows}")
         self.headers = headers or relation.columns
         self.types = [str(kind) for kind in relation.types]
-        names = ", ".join(f"c{n}" for n in range(len(self.headers)))
-        self.db.execute(f"CREATE OR REPLACE VIEW source({names}) AS FROM {rows}")
+        self.rows = f"{rows} source({', '.join(f'c{n}' for n in range(len(self.headers)))})"
 
 
 @contextmanager
@@ -171,14 +183,6 @@ def open_source(given: Any) -> Iterator[Source]:
     name = str(given) if isinstance(given, str | PathLike) else "the data frame"
     try:
         yield Source(given, name)
-    except (duckdb.Error, EOFError) as error:
+    except (duckdb.Error, EOFError, zlib.error) as error:
         cause = str(error).partition("\n")[0]
         raise TutorError(f"cannot read {name}: {cause}") from None
-
-
-def _file(path: Path) -> str:
-    return f"{literal(glob.escape(str(path.absolute())))}, hive_partitioning=false"
-
-
-def _compression(path: Path) -> str:
-    return f"compression='{'gzip' if is_gzip(path) else 'none'}'"

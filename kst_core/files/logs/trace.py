@@ -1,12 +1,12 @@
 """A log's way through the engine, with no servers."""
 
-from base64 import b64encode
 from collections.abc import Iterator
 
 from kst_core.engine import Learners, step
 from kst_core.files.logs.log import Log, to_events
 from kst_core.model import Model
 from kst_core.records import Record, Rejected, encode
+from kst_core.report import rejected
 
 
 def trace_log(
@@ -25,16 +25,6 @@ def trace_log(
         places = {id(event): n for n, event in enumerate(events)} if result.rejected else {}
         for event, why in result.rejected:
             at = places[id(event)]
-            records.append(
-                {
-                    "type": "rejected",
-                    "id": f"rejected-0-{done + at}",
-                    "reason": why.reason,
-                    "message": str(why),
-                    "partition": 0,
-                    "offset": done + at,
-                    "original": b64encode(encode(inputs[at])).decode(),
-                }
-            )
+            records.append(rejected(0, done + at, encode(inputs[at]), why))
         done += len(events)
         yield done, records

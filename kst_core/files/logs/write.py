@@ -9,7 +9,7 @@ import numpy as np
 from kst_core.answers import Answers
 from kst_core.course import Course
 from kst_core.errors import TutorError
-from kst_core.files.logs.source import SKILL_SEPARATOR
+from kst_core.files.delimited import SKILL_SEPARATOR
 
 _FORMATS = {
     ".csv": "FORMAT csv",

@@ -112,6 +112,8 @@ def content_hash(rows: Rows) -> str:
     by_learner = rows.by_learner()
     for column in rows.learner, rows.item, rows.score:
         digest.update(column.codes[by_learner].astype("<u4").data)
+    if rows.order is not None:
+        digest.update(np.nan_to_num(rows.order[by_learner] + 0.0).astype("<f8").data)
     return digest.hexdigest()
 
 

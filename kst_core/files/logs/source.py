@@ -79,9 +79,10 @@ class Source:
             if not self._tidy():
                 raise TutorError(f"{self.name} has a row that is too long") from None
             return self.coded(columns, numeric)
-        if all(self.headers[n] in found[n].values for n in sorted(found)[1:]) and self._tidy():
+        telling = columns - {0} or columns  # the first column may have a byte-order mark
+        if all(self.headers[n] in found[n].values for n in telling) and self._tidy():
             return self.coded(columns, numeric)  # the header may be repeated
-        self._length = len(found[min(found)].codes)
+        self._length = len(found[min(columns)].codes)
         return {n: column.map(str.strip) for n, column in found.items()}, numbers
 
     def fetch(self, expression: str) -> Array:
@@ -122,9 +123,10 @@ class Source:
         """One pass makes an enum of each column's distinct values, and a second gives the codes."""
         db, texts = self.db, {n: f"coalesce({self.text(n)}, '')" for n in columns}
         lists = ", ".join(f"list(DISTINCT {text}) AS c{n}" for n, text in texts.items())
-        db.execute(f"CREATE TABLE found AS SELECT {lists} FROM {self.rows}")
+        db.execute(f"CREATE OR REPLACE TABLE found AS SELECT {lists} FROM {self.rows}")
         for n in columns:
-            db.execute(f"CREATE TYPE e{n} AS ENUM (SELECT unnest(coalesce(c{n}, [''])) FROM found)")
+            members = f"SELECT unnest(coalesce(c{n}, [''])) FROM found"
+            db.execute(f"CREATE OR REPLACE TYPE e{n} AS ENUM ({members})")
         values = db.sql("SELECT " + ", ".join(f"enum_range(NULL::e{n})" for n in texts)).fetchall()
         codes = ", ".join(f"enum_code({text}::e{n}) AS e{n}" for n, text in texts.items())
         arrays: Any = db.execute(f"SELECT {codes} FROM {self.rows}").fetchnumpy()

@@ -7,13 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from knowledgespaces.derivation.skill_map import SkillMap
 from knowledgespaces.structures import KnowledgeStructure, SurmiseFunction, SurmiseRelation
-from kst_core.kst.summary import summarise
 
 from kst_core.errors import TutorError
 from kst_core.events import Event
 from kst_core.files.importers.combine import import_course
 from kst_core.files.importers.draft import Draft
 from kst_core.files.importers.spaces import add_basis
+from kst_core.kst.summary import summarise
 from kst_core.tutor import Tutor
 
 SPACE = {"", "a", "b", "ab", "abc"}  # c needs both a and b

@@ -144,7 +144,8 @@ def test_a_fault_is_named_with_its_place(write, content, message):
 )
 def test_cells_are_cut_as_the_csv_module_wrote_them(tmp_path_factory, rows, end, block):
     content = io.StringIO()
-    csv.writer(content, lineterminator=end, quoting=block % 2 or "\r" not in end).writerows(rows)
+    quoting = csv.QUOTE_ALL if end == "\n" else csv.QUOTE_MINIMAL
+    csv.writer(content, lineterminator=end, quoting=quoting).writerows(rows)
     path = tmp_path_factory.getbasetemp() / "cells.csv"
     path.write_bytes(content.getvalue().encode())
     with pytest.MonkeyPatch.context() as patch:

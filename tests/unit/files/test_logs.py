@@ -123,7 +123,7 @@ def test_derived_ids_never_change(write):
         blake2b(f"|3:zoë2:q1|1798882200000000|7|0.5|{n}".encode(), digest_size=12).hexdigest()
         for n in (0, 1)
     ]
-    assert ids(write("learner_id,item_id,correct\nu,a,1\n")) == ["PINNED"]
+    assert ids(write("learner_id,item_id,correct\nu,a,1\n")) == ["48c174e1c3c05a46c6a51e9a"]
 
 
 def test_overlapping_exports_share_ids_only_where_they_have_times(write):

@@ -5,11 +5,10 @@ from collections.abc import Callable
 from functools import cache
 from hashlib import blake2b
 from pathlib import Path
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.experimental import structref
 from numpy.typing import NDArray
 from platformdirs import user_cache_path
 
@@ -21,7 +20,6 @@ Rows = NDArray[Any]
 """A structured array. Inside a kernel, the fields of a row read as attributes."""
 
 F = TypeVar("F", bound=Callable[..., Any])
-T = TypeVar("T")
 
 _ROOT = Path(__file__).parent.parent
 _CACHE = Path(numba.config.CACHE_DIR or user_cache_path("kst-tutor") / "kernels")
@@ -42,12 +40,20 @@ def compiled(function: F, **options: Any) -> F:
     sources = sorted(_reachable(Path(function.__code__.co_filename)))
     digest = blake2b(b"".join(map(_source, sources)), digest_size=8).hexdigest()
     dispatcher = numba.njit(error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    resolve = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda args, named: resolve(tuple(map(_widen, args)), named)
     default, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_CACHE / digest)
     try:
         dispatcher.enable_caching()
     finally:
         numba.config.CACHE_DIR = default
     return cast(F, dispatcher)
+
+
+def _widen(kind: Any) -> Any:
+    """Otherwise each constant and each width of integer would get its own copy of a kernel."""
+    kind = numba.types.unliteral(kind)
+    return numba.int64 if isinstance(kind, numba.types.Integer) and kind.bitwidth < 64 else kind
 
 
 @cache
@@ -67,22 +73,3 @@ def _reachable(path: Path) -> frozenset[Path]:
         f for f in imported if f.is_file() and re.search(rb"(?m)^@(kernel|comp)", _source(f))
     )
     return frozenset([path]).union(*map(_reachable, kernels))
-
-
-class _BoxType(numba.types.StructRef):  # type: ignore[misc]
-    pass
-
-
-class Box(structref.StructRefProxy, Generic[T]):  # type: ignore[misc]
-    """A tuple of arrays behind one pointer, so that a call need not convert each of them."""
-
-    value: T
-
-
-structref.register(_BoxType)
-structref.define_proxy(Box, _BoxType, ["value"])
-
-
-@compiled
-def box(value: T) -> Box[T]:
-    return Box(value)

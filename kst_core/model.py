@@ -6,8 +6,9 @@ import numpy as np
 
 from kst_core import limits
 from kst_core.bkt.tables import build_tracer
+from kst_core.box import Box
 from kst_core.course import Course
-from kst_core.jit import Bools, box
+from kst_core.jit import Bools
 from kst_core.kst.structure import Structure
 from kst_core.kst.tables import build_assessor
 from kst_core.layout import Layout, Ledger
@@ -51,7 +52,7 @@ class Model:
             placement=np.zeros(3),
             ranked=np.zeros(RANKED, np.int32),
         )
-        self.boxed = box(self.tables)
+        self.boxed = Box(self.tables)
         self.packed = self.tables.learner.packed.data
         self.item_numbers: list[int] = layout.numbering.item_number.tolist()
         transition(self.boxed, new_state(""), 0, 0, 0)  # loads the machine code ahead of any event

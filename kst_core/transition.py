@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from kst_core.bkt.update import Tracer, advance
-from kst_core.jit import Bools, Box, Floats, Ints, compiled, kernel
+from kst_core.box import Box
+from kst_core.jit import Bools, Floats, Ints, compiled, kernel
 from kst_core.kst.assess import CONTINUE, Assessor, marginal, observe, place, review
 from kst_core.layout import ItemMap, Numbering
 from kst_core.learner import (

@@ -89,7 +89,8 @@ def choose(
 
     Returns the first one's score, which is its `p_correct`, and the index of its reason.
     """
-    graph, shelves, skills, offers = curriculum[:4]
+    graph, shelves = curriculum.graph, curriculum.shelves
+    skills, offers = curriculum.skills, curriculum.offers
     clear(skills)
     clear(offers)
     ready = find_ready(graph, learner.flags)

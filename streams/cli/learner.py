@@ -6,8 +6,8 @@ from typing import Annotated, Any
 import typer
 
 from kst_core.errors import TutorError
+from streams.cli.deployed import deployed
 from streams.cli.model import CourseFilter
-from streams.cli.session import connected
 from streams.cli.tables import AsJson, print_json, print_table, shown
 
 app = typer.Typer(help="Show or erase one learner.", no_args_is_help=True)
@@ -20,7 +20,7 @@ def show(learner: str, course_id: CourseFilter = None, as_json: AsJson = False) 
     """Show a learner's mastery, next item and latest answers. The JSON has every answer."""
     from streams.ops import learners
 
-    views = connected(lambda system: learners.show(system, learner, course_id), create=False)
+    views = deployed(lambda system: learners.show(system, learner, course_id))
     if as_json:
         return print_json(views)
     for n, view in enumerate(views):
@@ -37,10 +37,10 @@ def erase(
     """Remove a learner from every course for good, and tell subscribers."""
     from streams.ops import learners
 
-    if not yes and sys.stdin.isatty():
+    if not yes and sys.stdin.isatty() and sys.stderr.isatty():
         question = f"Erase {learner!r}? That id can never be used again"
         typer.confirm(question, abort=True, err=True)
-    if not connected(lambda system: learners.erase(system, learner, wait), create=False):
+    if not deployed(lambda system: learners.erase(system, learner, wait)):
         raise TutorError(
             "the erasure is in the log, but no worker has applied it yet. One will; check "
             "`kst-tutor status`, and repeat this command to confirm"

@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 import typer
 
+from streams.cli.deployed import deployed
 from streams.cli.progress import say
-from streams.cli.session import connected
 from streams.cli.tables import AsJson, print_json, print_table, shown
 
 app = typer.Typer(help="List versions, roll back, and hold off refits.", no_args_is_help=True)
@@ -25,7 +25,7 @@ def list_(course: Course = None, as_json: AsJson = False) -> None:
     async def read(system: System) -> list[dict[str, Any]]:
         return list_versions(system, course)
 
-    versions = connected(read, create=False)
+    versions = deployed(read)
     if as_json:
         return print_json(versions)
     columns = {
@@ -61,7 +61,7 @@ def activate(
         if course in system.journal.versions.pinned:
             say("The course is pinned: no refit activates until `kst-tutor model unpin`.")
 
-    connected(work, create=False)
+    deployed(work)
 
 
 @app.command()
@@ -84,4 +84,4 @@ def losses(summary: dict[str, Any]) -> str | None:
 def _set_pin(course: str | None, pinned: bool) -> str:
     from streams.ops import models
 
-    return shown(connected(lambda system: models.pin(system, course, pinned), create=False))
+    return shown(deployed(lambda system: models.pin(system, course, pinned)))

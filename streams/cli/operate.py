@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from streams.cli import learner, model, replay
+from streams.cli.deployed import deployed
 from streams.cli.progress import progress, say
-from streams.cli.session import connected
 from streams.cli.tables import AsJson, print_json, print_table, shown
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ def status(as_json: AsJson = False) -> None:
     """Show the lag, what became of every input, and each course's versions and last refit."""
     from streams.ops import status as ops
 
-    (print_json if as_json else _print_status)(connected(ops.status, create=False))
+    (print_json if as_json else _print_status)(deployed(ops.status))
 
 
 @app.command()
@@ -38,7 +38,7 @@ def redrive(
     from streams.ops import redrive as ops
 
     with progress("Redriving") as report:
-        done = connected(lambda system: ops.redrive(system, dry_run, report), create=False)
+        done = deployed(lambda system: ops.redrive(system, dry_run, report))
     if as_json:
         return print_json(vars(done))
     rows: list[tuple[str, int, str]] = [
@@ -63,9 +63,7 @@ def export(
     from streams.ops import export as ops
 
     with progress("Exporting") as report:
-        rows = connected(
-            lambda system: ops.export(system, file, course_id, attempted, report), create=False
-        )
+        rows = deployed(lambda system: ops.export(system, file, course_id, attempted, report))
     say(f"Wrote {rows:,} rows to {file}")
 
 

@@ -1,14 +1,13 @@
 """Commands that recompute state from the log."""
 
-import signal
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from kst_core.errors import TutorError
+from streams.cli.deployed import deployed
 from streams.cli.progress import progress, say
-from streams.cli.session import connected
 from streams.cli.tables import AsJson, print_json, print_table, shown
 
 if TYPE_CHECKING:
@@ -48,7 +47,7 @@ def replay(
         with progress("Comparing") as report:
             return await tasks.compare(system, space, plan, report)
 
-    _print_findings(connected(work, create=False), as_json)
+    _print_findings(deployed(work), as_json)
     if version is None:
         say(f"To make it live: kst-tutor replay switch {space}")
     say(f"To free its memory: kst-tutor replay drop {space}")
@@ -59,7 +58,7 @@ def list_(as_json: AsJson = False) -> None:
     """Show the key spaces in Redis."""
     from streams.ops.tasks import survey
 
-    spaces = connected(survey, create=False)
+    spaces = deployed(survey)
     if as_json:
         return print_json(spaces)
     headings = "Name", "Live", "Behind live", "What if version", "Outputs"
@@ -72,7 +71,7 @@ def switch(name: Name) -> None:
     from streams.ops import tasks
 
     with progress("Catching up") as report:
-        replaced = connected(lambda system: tasks.switch(system, name, report), create=False)
+        replaced = deployed(lambda system: tasks.switch(system, name, report))
     print(f"The key space {name} is live")
     for old in replaced:
         say(f"To go back: kst-tutor replay switch {old}")
@@ -84,7 +83,7 @@ def drop(name: Name) -> None:
     """Delete a key space that is not live."""
     from streams.ops import tasks
 
-    connected(lambda system: tasks.drop(system, name), create=False)
+    deployed(lambda system: tasks.drop(system, name))
     print(f"Dropped {name}")
 
 
@@ -92,9 +91,8 @@ def verify(as_json: AsJson = False) -> None:
     """Check Redis against a recomputation from the log. Fails on any difference."""
     from streams.ops import tasks
 
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))  # so it cleans up
     with progress("Verifying") as report:
-        findings = connected(lambda system: tasks.verify(system, report), create=False)
+        findings = deployed(lambda system: tasks.verify(system, report))
     _print_findings(findings, as_json)
     if not findings.match:
         raise TutorError(

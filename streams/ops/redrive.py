@@ -118,7 +118,8 @@ class _Sender:
                 outcome.duplicates += 1
             else:
                 try:
-                    interpret(models, event)
+                    if event.type != "erase":
+                        interpret(models, event)
                 except Rejection as why:
                     outcome.refuse(record, why)
                 else:

@@ -76,6 +76,7 @@ class Replay(Pipeline):
             feed.consumer.assign(list(behind.values()))
             feed.on_partitions_assigned(list(behind.values()))
         while behind:
+            await self.space.require_room(list(behind))
             fetches = [_cut(fetch, targets[fetch.partition]) for fetch in await feed.poll()]
             # One batch for each partition, so that Redis works on one while Python does another.
             results = await asyncio.gather(*(self.process([fetch]) for fetch in fetches))

@@ -12,5 +12,5 @@ def _script(name: str, before: str = "") -> Script:
 
 
 LIST, OPEN, DROP, SWAP = map(_script, ("list", "open", "drop", "swap"))
-WITHHELD, SUSPECTS, SAMPLE = map(_script, ("withheld", "suspects", "sample"))
+MEMORY, WITHHELD, SUSPECTS, SAMPLE = map(_script, ("memory", "withheld", "suspects", "sample"))
 COMMIT = _script("commit", before=f"local function commit()\n{store.COMMIT.body}end\n")

@@ -22,6 +22,7 @@ from streams.store.mark import Mark
 from streams.store.store import LIVE, Commit, Query, Snapshot, Store, commit_arguments
 from streams.system import System
 
+_FULLEST = 0.9
 _pack = msgpack.Packer(use_bin_type=False).pack
 
 
@@ -81,6 +82,16 @@ class Space(Store):
         generation = self._generations[partition].encode()
         arguments = [generation, self._first_mark(partition, ""), Plan().encode()]
         return bool((await self.run(scripts.SWAP, [(partition, arguments)]))[0])
+
+    async def require_room(self, partitions: Sequence[int]) -> None:
+        """A full Redis would pause the workers, so the last of its memory is left to them."""
+        for used, limit in await self.run(scripts.MEMORY, [(p, []) for p in partitions]):
+            if limit and used > _FULLEST * limit:
+                raise TutorError(
+                    f"Redis has used over {_FULLEST:.0%} of its maxmemory, and the workers need "
+                    "the rest. Raise it and run this again, or see `kst-tutor replay list` for a "
+                    "key space to drop"
+                )
 
     def withheld(self, partition: int) -> set[str]:
         """The learners of the batch in hand of whom nothing may be written or published."""

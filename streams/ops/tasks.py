@@ -93,13 +93,13 @@ async def drop(system: System, name: str) -> None:
 
 async def survey(system: System) -> list[dict[str, Any]]:
     """Every key space, JSON-ready. `behind` is in offsets; `partly` is an unfinished switch."""
-    rows = []
+    rows, partitions = [], await system.partitions()
     for name, (plan, live, aside) in (await list_spaces(system)).items():
         ours, theirs = await Space(system, name, plan).marks(aside), await system.store.marks(aside)
         rows.append(
             {
                 "name": name,
-                "live": "no" if not live else "partly" if aside else "yes",
+                "live": "no" if not live else "yes" if live == partitions else "partly",
                 "behind": sum(
                     max(0, b.offset - a.offset) for a, b in zip(ours, theirs, strict=True)
                 ),

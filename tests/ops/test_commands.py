@@ -1,5 +1,6 @@
 """The runbook's commands, against a real worker."""
 
+import asyncio
 import json
 import signal
 import threading
@@ -16,6 +17,7 @@ from kst_core.records import encode
 from kst_core.tutor import Tutor
 from streams.cli.main import app
 from streams.cli.tables import shown
+from streams.ops.findings import Findings
 from streams.store.store import state_field
 from tests.harness import eventually
 from tests.integration.platform import COURSE, answers
@@ -30,9 +32,7 @@ def run(deployment):
         assert result.exit_code == 0, result.output
         return json.loads(result.stdout) if "--json" in arguments else result.stdout
 
-    handler = signal.getsignal(signal.SIGTERM)
-    yield invoke
-    signal.signal(signal.SIGTERM, handler)
+    return invoke
 
 
 def test_an_operator_repairs_switches_and_erases_while_a_worker_serves(deployment, run):
@@ -87,6 +87,20 @@ def test_an_operator_repairs_switches_and_erases_while_a_worker_serves(deploymen
     assert "would be sent" in run("redrive", "--dry-run")
     run("export", str(path := deployment.folder / "mastery.csv"))
     assert len(path.read_text().splitlines()) == 1 + 7 * 3
+
+
+def test_a_verify_that_is_terminated_cleans_up(deployment, run, monkeypatch):
+    async def terminated(*_):
+        assert server.keys(f"{deployment.prefix}:*")
+        signal.raise_signal(signal.SIGTERM)
+        await asyncio.sleep(60)
+
+    server = redis.Redis.from_url(deployment.env["KST_TUTOR_REDIS"])
+    monkeypatch.setattr(Findings, "add", terminated)
+    deployment.publish_course(COURSE)
+    with pytest.raises(TutorError, match="SIGTERM"):
+        run("verify")
+    assert not server.keys(f"{deployment.prefix}:*")
 
 
 def test_a_mistyped_prefix_creates_no_topic(deployment, run):

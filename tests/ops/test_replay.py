@@ -2,6 +2,8 @@ import asyncio
 import json
 
 import pytest
+from confluent_kafka import Producer
+from confluent_kafka.admin import AdminClient, NewPartitions
 
 from kst_core.course import Course
 from kst_core.errors import TutorError
@@ -14,7 +16,7 @@ from streams.ops.space import Plan, Space
 from streams.ops.tasks import drop, fill, survey, switch, verify
 from streams.store.store import state_field
 from streams.versions import Intent
-from tests.harness import Deployment, redis_cluster
+from tests.harness import Deployment, eventually, own_redis, redis_cluster
 from tests.integration.platform import COURSE, answers, assert_mastery_follows
 from tests.ops.live import SLOW, quiet
 
@@ -176,6 +178,46 @@ async def test_a_replay_whose_key_space_is_dropped_stops_and_leaves_nothing(live
     with pytest.raises(TutorError, match="dropped"):
         await live.replay()
     assert await live.dump() == before
+
+
+@pytest.fixture
+def private_redis(deployment):
+    own_redis(deployment)
+
+
+async def test_a_replay_leaves_the_last_of_redis_memory_to_the_workers(private_redis, live):
+    await live.apply(answers(50))
+    await live.redis.setrange("ballast", 50_000_000, "x")
+    used = (await live.redis.info("memory"))["used_memory"]
+    await live.redis.config_set("maxmemory", int(used * 1.05))
+    with pytest.raises(TutorError, match="maxmemory"):
+        await live.replay()
+    await live.apply(answers(50, first=50))
+    await live.redis.config_set("maxmemory", used * 2)
+    assert (await live.replay()).match
+
+
+async def test_a_replay_steps_over_transactions_and_covers_added_partitions(live):
+    topic, kafka = live.system.topics.responses, live.deployment.kafka
+    admin = AdminClient(kafka)
+    admin.create_partitions([NewPartitions(topic, 4)])[topic].result(30)
+    eventually(lambda: len(admin.list_topics(topic, 30).topics[topic].partitions) == 4)
+    live.partitions.append(3)
+    producer = Producer(kafka | {"transactional.id": topic})
+    producer.init_transactions(60)
+    for first, finish in (0, producer.commit_transaction), (40, producer.abort_transaction):
+        producer.begin_transaction()
+        for n, event in enumerate(answers(40, first=first)):
+            producer.produce(topic, json.dumps(event), partition=n % 4)
+        producer.flush(60)
+        finish(60)
+    await live.apply()
+
+    assert (await live.replay()).match
+    await switch(live.system, "again", quiet)
+    marks = await live.system.store.marks(live.partitions)
+    assert (sum(m.counts["applied"] for m in marks), marks[3].counts["forwarded"]) == (40, 10)
+    assert await liveness(live) == {"again": "yes", "original": "no"}
 
 
 @pytest.mark.parametrize("name", ["live", "a:b", "a/b", "{1}", ""])

@@ -1,0 +1,106 @@
+"""JSON Schema and AsyncAPI, generated from the types that read and write the records."""
+
+from typing import Any, get_args
+
+from pydantic import TypeAdapter
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import core_schema
+
+from kst_core.course import Course
+from kst_core.events import Event
+from kst_core.parameters import Parameters
+from kst_core.records import Record, Rejected
+from streams.client import OUTPUTS
+from streams.versions import Activation, Intent, Part, Pin
+
+Json = dict[str, Any]
+
+FORMATS: dict[str, Any] = {
+    "event": Event,
+    "record": Record | Rejected,
+    "course": Course,
+    "parameters": Parameters,
+}
+_TOPICS = {"responses": Event | Activation, **OUTPUTS, "models": Intent | Part | Pin}
+_INPUTS = Event, Course
+
+
+def _given(**fields: Json) -> Json:
+    return {"required": list(fields), "properties": fields}
+
+
+_SET, _TRUE = {"not": {"type": "null"}}, {"const": True}
+_ANSWERS = _given(correct=_SET), _given(score=_SET), _given(hinted=_TRUE), _given(dont_know=_TRUE)
+_EVENT_RULES = [
+    {
+        "if": {"properties": {"type": {"const": "response"}}},
+        "then": _given(course_id=_SET, item_id=_SET) | {"anyOf": list(_ANSWERS)},
+    },
+    {"if": _given(type={"const": "start"}), "then": _given(course_id=_SET)},
+]
+"""What each type of event needs. `engine.interpret` checks it, so pydantic does not know."""
+
+
+class _Exact(GenerateJsonSchema):
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+class _Lenient(_Exact):
+    """For what users write, where a number may stand for an id or a time."""
+
+    def str_schema(self, schema: core_schema.StringSchema) -> Json:
+        return super().str_schema(schema) | {"type": ["string", "number"]}
+
+    def datetime_schema(self, schema: core_schema.DatetimeSchema) -> Json:
+        return {
+            "type": ["string", "number"],
+            "description": "ISO 8601, or epoch seconds or milliseconds.",
+        }
+
+
+def json_schema(name: str) -> Json:
+    """The JSON Schema of one of the FORMATS."""
+    return {"$schema": GenerateJsonSchema.schema_dialect, **_schema(FORMATS[name])}
+
+
+def asyncapi(prefix: str) -> Json:
+    """AsyncAPI 3.0, from the tutor's side: it receives responses, and sends the rest."""
+    kinds = {name: get_args(held) or (held,) for name, held in _TOPICS.items()}
+    return {
+        "asyncapi": "3.0.0",
+        "info": {
+            "title": "kst-tutor",
+            "version": "1",
+            "description": "After a fault, an output can come twice. Drop repeats by `id`.",
+        },
+        "defaultContentType": "application/json",
+        "channels": {
+            name: {
+                "address": f"{prefix}.{name}",
+                "messages": {kind.__name__: _message(kind) for kind in held},
+            }
+            for name, held in kinds.items()
+        },
+        "operations": {
+            name: {
+                "action": "receive" if name == "responses" else "send",
+                "channel": {"$ref": f"#/channels/{name}"},
+            }
+            for name in kinds
+        },
+    }
+
+
+def _message(kind: Any) -> Json:
+    payload = _schema(kind)
+    message: Json = {"payload": payload}
+    if "learner_id" in payload["properties"]:
+        message["bindings"] = {"kafka": {"key": {"type": "string", "description": "learner_id"}}}
+    return message
+
+
+def _schema(kind: Any) -> Json:
+    generator = _Lenient if kind in _INPUTS else _Exact
+    schema = TypeAdapter(kind).json_schema(schema_generator=generator)
+    return schema | {"allOf": _EVENT_RULES} if kind is Event else schema

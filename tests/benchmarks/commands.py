@@ -1,0 +1,144 @@
+"""CPU time of the commands that take files, on small and large inputs.
+
+    python -m tests.benchmarks.commands [--rows 5000000]
+
+Each command runs in a process of its own, so its figure includes starting Python.
+"""
+
+import argparse
+import os
+import random
+import subprocess
+import sys
+import time
+from contextlib import nullcontext
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from uuid import uuid4
+
+import duckdb
+
+from kst_core.course import Course
+from kst_core.events import Event
+from kst_core.files.course_file import write_course
+from kst_core.files.logs import read_log
+from kst_core.tutor import Tutor
+from streams.local.stack import local_stack
+
+READ = """
+import sys, time
+from kst_core.files.logs import read_log
+read_log(sys.argv[2])
+began = time.process_time()
+log = read_log(sys.argv[1])
+log.answers(log.course())
+print(time.process_time() - began)
+"""
+
+
+def make_course(skills, items):
+    draw = random.Random(0)
+    return Course(
+        id=f"c{skills}",
+        skills=[
+            {"id": f"s{n}", "requires": [f"s{k}" for k in range(n)[-6:] if draw.random() < 0.25]}
+            for n in range(skills)
+        ],
+        items=[{"id": f"q{n}", "skills": [f"s{n % skills}"]} for n in range(items)],
+    )
+
+
+def make_log(path, rows, timed=True):
+    """A hundred answers for each learner, with learners interleaved as on a platform."""
+    when = "timestamp '2027-01-01' + to_seconds(i) AS occurred_at" if timed else 'i AS "order"'
+    duckdb.sql(
+        f"""COPY (SELECT 'u' || hash(i) % {rows // 100} AS learner_id,
+                'q' || hash(i + 1) % 500 AS item_id, 's' || hash(i + 1) % 100 AS skill_id,
+                (hash(i + 2) % 10 < 7)::int AS correct, {when}
+            FROM range({rows}) t(i)) TO '{path}'"""
+    )
+    return path
+
+
+def measure(*arguments, env=None, output=subprocess.DEVNULL):
+    """CPU seconds and peak megabytes of one Python process."""
+    process = subprocess.Popen(
+        [sys.executable, *map(str, arguments)],
+        env=os.environ | (env or {}),
+        stdout=output,
+        stderr=subprocess.DEVNULL,
+    )
+    _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0, arguments
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+
+
+def show(name, seconds, megabytes=None, answers=None):
+    each = f"{seconds / answers * 1e6:.2f}" if answers else ""
+    peak = f"{megabytes:.0f}" if megabytes else ""
+    print(f"{name:<52}{seconds:>8.2f}{each:>11}{peak:>9}", flush=True)
+
+
+def time_steps(course, count=5000):
+    tutor, draw = Tutor(course), random.Random(0)
+    events = [
+        Event(str(n), f"u{n % 50}", course.id, draw.choice(course.items).id, draw.random() < 0.7)
+        for n in range(count)
+    ]
+    began = time.process_time()
+    for event in events:
+        tutor.apply([event])
+    show(
+        f"library, one event a call, {len(course.skills):,} skills",
+        time.process_time() - began,
+        None,
+        count,
+    )
+
+
+def time_reading(folder, rows, small):
+    for name, timed in ("order.csv", False), ("times.csv", True), ("times.parquet", True):
+        path = make_log(folder / name, rows, timed)
+        with (folder / "seconds").open("w") as output:
+            _, megabytes = measure("-c", READ, path, small, output=output)
+        seconds = float((folder / "seconds").read_text())
+        show(f"file to answers, {rows:,} rows, {name}", seconds, megabytes, rows)
+        path.unlink()
+
+
+def time_commands(folder, env, small, large):
+    def run(name, *arguments, answers=None):
+        show(name, *measure("-m", "streams", *arguments, env=env), answers)
+
+    for skills, items in (100, 500), (2000, 16_000):
+        write_course(make_course(skills, items), path := folder / f"{skills}.yaml")
+        run(f"course check, {skills:,} skills, {items:,} items", "course", "check", path)
+        run(f"course publish, {skills:,} skills, {items:,} items", "course", "publish", path)
+    run("trace, 100 answers", "trace", small, "--course", folder / "100.yaml")
+    run("trace, 200,000 answers", "trace", large, "--course", folder / "100.yaml", answers=200_000)
+    run("publish, 100 answers", "publish", small, "--course-id", "c100")
+    run("publish, 200,000 answers", "publish", large, "--course-id", "c100", answers=200_000)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=5_000_000, help="of the logs that are read")
+    rows, running = parser.parse_args().rows, os.environ.get("TEST_STACK")
+    with TemporaryDirectory() as name:
+        folder = Path(name)
+        small, large = make_log(folder / "s.csv", 100), make_log(folder / "l.csv", 200_000)
+        Tutor(make_course(100, 500)).apply(read_log(small).events("c100"))  # compiles the kernels
+        print(f"{'':<52}{'CPU s':>8}{'µs/answer':>11}{'peak MB':>9}")
+        for size in (100, 500), (2000, 16_000):
+            time_steps(make_course(*size))
+        time_reading(folder, rows, small)
+        with nullcontext() if running else local_stack(folder / "stack"):
+            servers = Path(running or folder / "stack", "env").read_text().split()
+            env = dict(line.split("=", 1) for line in servers)
+            env |= {"KST_TUTOR_PREFIX": f"b{uuid4().hex[:8]}", "KST_TUTOR_PARTITIONS": "3"}
+            time_commands(folder, env, small, large)
+    print("Targets: a start under 1.5 s; 50 million rows (--rows) read and fitted in 60 s and 4 GB")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,148 @@
+"""The commands that take files, against a worker and a Kafka client with none of our code."""
+
+import csv
+import json
+import math
+import os
+import random
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from tests.harness import command
+
+COURSE = {
+    "id": "c",
+    "skills": [{"id": "a"}, {"id": "b", "requires": ["a"]}, {"id": "c", "requires": ["a"]}],
+    "items": [{"id": item, "skills": list(item)} for item in ("a", "b", "c", "bc")],
+}
+TOPICS = {
+    "mastery": ["mastery"],
+    "recommendations": ["recommendation"],
+    "convergence": ["convergence", "goal_mastered"],
+}
+
+
+def lines(process):
+    return [json.loads(line) for line in process.stdout.splitlines()]
+
+
+def by_id(records):
+    return sorted(records, key=lambda record: record["id"])
+
+
+def save_log(path, answers):
+    path.write_text("".join(json.dumps(answer) + "\n" for answer in answers))
+    return path
+
+
+def answers(count):
+    draw = random.Random(0)
+    return [
+        {
+            "event_id": f"e{n}",
+            "learner_id": draw.choice(["007", "7", "zoë", "a b", "NA"]),
+            "course_id": "c",
+            "item_id": draw.choice(["a", "b", "c", "bc"]),
+            "score": draw.choice([0, 0.5, 1, 1, 1]),
+            "hinted": draw.random() < 0.1,
+            "attempt": draw.choice([1, 1, 1, 2]),
+            "occurred_at": 1_800_000_000 + n + 0.25,
+        }
+        for n in range(count)
+    ]
+
+
+def test_the_worker_publishes_what_trace_prints(deployment, tmp_path):
+    course, events = deployment.publish_course(COURSE), answers(300)
+    deployment.start_worker()
+    traced = lines(command("trace", save_log(tmp_path / "log", events), "--course", course))
+    deployment.send(events, partitioner="murmur2_random")
+    for topic, types in TOPICS.items():
+        expected = [record for record in traced if record["type"] in types]
+        assert expected and by_id(deployment.read(topic, len(expected))) == by_id(expected)
+
+
+def test_overlapping_logs_count_once_and_unknown_items_are_reported(deployment, tmp_path):
+    course = deployment.publish_course(COURSE)
+    deployment.start_worker()
+    rows = [row | {"event_id": None} for row in answers(200)]
+    stray = rows[-1] | {"item_id": "gone"}
+    first, whole = save_log(tmp_path / "1", rows[:120]), save_log(tmp_path / "2", [*rows, stray])
+
+    refused = deployment.run("publish", first, "--course-id", "other", check=False)
+    assert refused.returncode and "no course 'other' is published" in refused.stderr
+    deployment.run("publish", first, "--course-id", "c")
+    warning = deployment.run("publish", whole, "--course-id", "c").stderr
+    assert "1 answer will be rejected" in warning and "'gone'" in warning
+
+    traced = lines(command("trace", whole, "--course", course, "--history"))
+    expected = [record for record in traced if record["type"] == "mastery"]
+    assert by_id(deployment.read("mastery", len(expected))) == by_id(expected)
+    assert deployment.read("rejected", 1)[0]["message"] == traced[-1]["message"]
+    assert deployment.read("recommendations", 0) == []
+
+
+def test_tail_prints_the_past_on_request_and_otherwise_follows(deployment):
+    deployment.publish_course(COURSE)
+    deployment.send([b'{\n"old": 1}', b"not \xff json"])
+    past = lines(deployment.run("tail", f"{deployment.prefix}.responses", "--to-end"))
+    assert {"old": 1} in past and "not \ufffd json" in past
+
+    tail = [sys.executable, "-m", "streams", "tail", "responses", "-n", "1"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(tail, env=os.environ | deployment.env, **pipes) as process:
+        deployment.callback(process.kill)
+        assert b"Following" in process.stderr.readline()
+        deployment.send([b'{"new": 1}'])
+        assert process.communicate(timeout=60)[0] == b'{"new": 1}\n'
+
+
+def test_course_publish_shows_the_changes_and_keeps_fitted_parameters(deployment, tmp_path):
+    (params := tmp_path / "p.json").write_text('{"skills": {"a": {"init": 0.6}}}')
+    path = deployment.publish_course(COURSE, "--params", params)
+    path.write_text(yaml.safe_dump(COURSE | {"items": COURSE["items"][:3]}))
+    shown = deployment.run("course", "publish", path, "--dry-run").stdout
+    assert "items retired (1): 'bc'" in shown and "fitted ones carry over" in shown
+    assert len(deployment.read("models", 1)) == 1
+
+
+def enumerate_assessment(states, items, results, slip=0.1, guess=0.2):
+    """How a person's assessment ends: the reason, the questions, and the posterior."""
+    weights = [1.0] * len(states)
+    for asked, (item, right) in enumerate(zip(items, results, strict=True), 1):
+        chances = [1 - slip if item in state else guess for state in states]
+        weights = [w * (p if right else 1 - p) for w, p in zip(weights, chances, strict=True)]
+        weights = [weight / sum(weights) for weight in weights]
+        if max(weights) >= 0.85:
+            return "converged", asked, weights
+    return "exhausted", len(items), weights
+
+
+def test_the_probability_study_converges_as_enumeration_says(deployment, data, tmp_path):
+    log, listed = (data / "probability" / name for name in ("responses.csv", "states.csv"))
+    command("course", "import", listed, "--course-id", "p", "-o", path := tmp_path / "p.yaml")
+    assert "12 skills, 12 items, 16 states" in command("course", "check", path).stdout
+    deployment.run("course", "publish", path)
+    deployment.start_worker()
+    assert "own hash" in deployment.run("publish", log, "--course-id", "p", "--live").stderr
+
+    items, *people = csv.reader(log.read_text().splitlines())
+    rows = csv.DictReader(listed.read_text().splitlines())
+    states = [{item for item in row if row[item] == "1"} for row in rows]
+    deployment.read("mastery", 504 * 12)
+    events = [e for e in deployment.read("convergence", 504) if e["type"] == "convergence"]
+    assert sorted(int(event["learner_id"]) for event in events) == list(range(1, 505))
+    for event in events:
+        results = [cell == "1" for cell in people[int(event["learner_id"]) - 1]]
+        reason, questions, weights = enumerate_assessment(states, items, results)
+        state = set(event["state"])
+        assert (event["reason"], event["questions"]) == (reason, questions)
+        assert event["probability"] == pytest.approx(max(weights), abs=1e-6)
+        assert weights[states.index(state)] == pytest.approx(max(weights))
+        assert event["entropy"] == pytest.approx(-sum(w * math.log2(w) for w in weights), abs=1e-6)
+        fringe = {item for item in items if state ^ {item} in states}
+        assert set(event["inner_fringe"]) == fringe & state
+        assert set(event["outer_fringe"]) == fringe - state

@@ -19,6 +19,7 @@ FIELDS = (
     "hinted",
     "dont_know",
     "group",
+    "course_id",
 )
 _TIME_HEADERS = ("timestamp", "time", "date", "datetime", "createdat", "answeredat")
 

@@ -20,7 +20,7 @@ from kst_core.files.logs.rows import Rows
 from kst_core.files.logs.scan import Scan, event_id_text, scan
 from kst_core.files.logs.source import Source, open_source
 from kst_core.files.logs.wide import scan_matrix
-from kst_core.wording import counted
+from kst_core.wording import counted, some
 
 
 def read_log(
@@ -45,6 +45,11 @@ def read_log(
         if found.event_key is not None:
             event_ids = partial(_read_event_ids, opened, fields["event_id"])
 
+    if len(courses := sorted(set(found["course_id"].values) - {""})) > 1:
+        raise TutorError(
+            f"{name} holds several courses ({some(list(map(repr, courses)))}); split it, or add "
+            "`--column course_id=` to read them as one"
+        )
     skipped: Counter[str] = Counter()
     rows, skill = _usable_rows(found, export, "skill_id" in fields, skipped)
     if not len(rows):

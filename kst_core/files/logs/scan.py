@@ -24,6 +24,7 @@ _MEANINGS: dict[str, Callable[[str], Any]] = {
     "learner_id": cells.identifier,
     "item_id": cells.identifier,
     "step": str,
+    "course_id": str,
     "skill_id": _skill_list,
     "skill_code": _skill_list,
     "group": cells.identifier,

@@ -126,6 +126,7 @@ def test_a_date_that_could_be_either_way_round_needs_an_option(write):
         ("learner_id,item_id,correct,correct\nu,a,1,0", "2 columns named 'correct'"),
         ('{"learner_id": 1, "item_id": 2, "correct": "so-so"}', "row 1, column 'correct'"),
         ('{"learner_id": 1, "item_id": 2, "correct": 1}\n{"learner_id"}\n', "Malformed JSON"),
+        ("learner_id,course_id,item_id,correct\nu,x,a,1\nu,y,a,1", "several courses"),
         (b"PK\3\4", "save the table as CSV"),
         (HEAD, "holds no answers"),
         ("", "is empty"),

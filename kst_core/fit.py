@@ -30,9 +30,10 @@ def fit(
     parameters = fit_predictions(course, answers, options, start, progress)
     if options.plain or not has_structure(course):
         return parameters
-    from kst_core.kst.fit import fit_kst
+    from kst_core.kst.fit import fit_kst  # slow to import, and often not needed
 
-    return parameters.model_copy(update={"kst": fit_kst(course, answers, start and start.kst)})
+    kst = fit_kst(course, answers, start.kst if start else None)
+    return parameters.model_copy(update={"kst": kst})
 
 
 def fit_predictions(

@@ -8,12 +8,13 @@ import orjson
 
 from kst_core.evaluate.metrics import Scores
 from kst_core.evaluate.report import Report
+from kst_core.wording import counted
 
 HEADINGS = "Answers", "AUC", "RMSE", "Log loss", "Calibration error", "Predicted", "Observed"
 
 
 def caption(report: Report) -> str:
-    return f"{report['method']}; {report['learners']:,} learners scored"
+    return f"{report['method']}; {counted(report['learners'], 'learner')} scored"
 
 
 def overall_rows(report: Report) -> list[list[str]]:

@@ -10,7 +10,13 @@ import numpy as np
 
 from kst_core.jit import Floats, Ints
 from kst_core.predict.layer import Levels
-from kst_core.predict.sums import Design, add_normal_equations, log_likelihood
+from kst_core.predict.sums import (
+    Design,
+    add_carried,
+    add_normal_equations,
+    fold_items,
+    log_likelihood,
+)
 
 _STEPS = 12
 _HALVINGS = 20
@@ -33,8 +39,10 @@ def regress(design: Design, centre: Floats, variable_width: int, item_width: int
     variances = typical
     log_odds = np.empty(len(design.item))
     fit = log_likelihood(design, weights, log_odds)
+    equations = Levels(*(np.empty((*level.shape, len(centre) + 1)) for level in weights))
     for _ in range(_STEPS):
-        equations = Levels(*(np.zeros((*level.shape, len(centre) + 1)) for level in weights))
+        for level in equations:
+            level.fill(0.0)
         add_normal_equations(design, log_odds, np.empty(len(centre) + 1), equations)
         step, uncertainty = _solve(equations, design.variable, centre, variances)
         previous, to_beat = fit, fit - _penalty(weights, centre, variances)
@@ -64,12 +72,12 @@ def _solve(
     wide, narrow = variables.shape[1], items.shape[1]
 
     item_spread, item_gain = _eliminate(items, variances.items)
-    np.add.at(variables[:, :narrow], variable, items)
     course[:wide] = variables.sum(axis=0)
-    np.subtract.at(variables, variable, items[:, :, :wide].mT @ item_gain)
+    course[:narrow] += items.sum(axis=0)
+    fold_items(items, item_gain, variable, variables)
     variable_spread, variable_gain = _eliminate(variables, variances.variables)
     for rows, gain in (items, item_gain), (variables, variable_gain):
-        course -= np.tensordot(rows[:, :, :-1], gain, axes=((0, 1), (0, 1)))
+        course -= (rows.reshape(-1, len(centre) + 1).T @ gain.reshape(-1, len(centre) + 1))[:-1]
 
     course_spread = _spread(course, variances.course)
     shared = course_spread @ (course[:, -1] + centre / variances.course)
@@ -78,13 +86,13 @@ def _solve(
     of_items -= np.matvec(item_gain[:, :, :wide], of_variables[variable])
 
     # A level is also unsure of its weights because the level above is unsure of its own.
-    from_variable = _carried(item_gain[:, :, :wide], variable_spread[variable])
-    from_course = _carried(variable_gain[:, :, :-1], course_spread)
-    return Levels(shared, of_variables, of_items), Levels(
-        course_spread.diagonal(),
-        variable_spread.diagonal(0, 1, 2) + from_course,
-        item_spread.diagonal(0, 1, 2) + from_variable,
+    spreads = course_spread, variable_spread, item_spread
+    unsure = Levels(*(spread.diagonal(0, -2, -1).copy() for spread in spreads))
+    add_carried(
+        variable_gain, np.zeros(len(variables), np.int32), course_spread[None], unsure.variables
     )
+    add_carried(item_gain, variable, variable_spread, unsure.items)
+    return Levels(shared, of_variables, of_items), unsure
 
 
 def _eliminate(rows: Floats, variances: Floats) -> tuple[Floats, Floats]:
@@ -97,11 +105,6 @@ def _eliminate(rows: Floats, variances: Floats) -> tuple[Floats, Floats]:
 def _spread(rows: Floats, variances: Floats) -> Floats:
     """(H + diag(1 / σ²))⁻¹, where H is the square at the left of the rows."""
     return np.asarray(np.linalg.inv(rows[..., : len(variances)] + np.diag(1 / variances)))
-
-
-def _carried(gain: Floats, spread: Floats) -> Floats:
-    """The diagonal of G·C·Gᵀ."""
-    return np.asarray(np.vecdot(gain @ spread, gain))
 
 
 def _likeliest_variance(

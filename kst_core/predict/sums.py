@@ -1,4 +1,4 @@
-"""The passes over the answers that a Newton step of the regression needs."""
+"""The passes over the answers, and over the items, that a Newton step of the regression needs."""
 
 import math
 from typing import NamedTuple
@@ -57,6 +57,29 @@ def add_normal_equations(design: Design, log_odds: Floats, row: Floats, equation
                 _add(variables[design.variable[item], f], x[f], row)
             else:
                 _add(course[f], x[f], row)
+
+
+@kernel
+def fold_items(items: Floats, gain: Floats, variable: Ints, variables: Floats) -> None:
+    """Add each item's equations A to its variable's, less the Aᵀ·G that its own weights explain."""
+    for item in range(len(items)):
+        for own in range(items.shape[1]):
+            _add(variables[variable[item], own], 1.0, items[item, own])
+            for f in range(variables.shape[1]):
+                _add(variables[variable[item], f], -items[item, own, f], gain[item, own])
+
+
+@kernel
+def add_carried(gain: Floats, parent: Ints, spreads: Floats, variances: Floats) -> None:
+    """Add to each group's variances the diagonal of G·C·Gᵀ, where C is its parent's covariance."""
+    for group in range(len(gain)):
+        spread = spreads[parent[group]]
+        for own in range(gain.shape[1]):
+            g, total = gain[group, own], 0.0
+            for f in range(len(spread)):
+                for other in range(len(spread)):
+                    total += g[f] * spread[f, other] * g[other]
+            variances[group, own] += total
 
 
 @kernel

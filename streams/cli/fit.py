@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from kst_core.errors import TutorError
+from kst_core.wording import counted
 from streams.cli.fit_options import with_fit_options
 from streams.cli.options import (
     Columns,
@@ -63,8 +64,8 @@ def check_output(output: Path, *inputs: Path | None) -> None:
 def _summary(parameters: "Parameters") -> list[str]:
     bkt = parameters.diagnostics["bkt"]
     lines = [
-        f"Fitted {len(parameters.skills):,} skills to {bkt['answers']:,} answers from "
-        f"{bkt['learners']:,} learners",
+        f"Fitted {counted(len(parameters.skills), 'skill')} to {counted(bkt['answers'], 'answer')} "
+        f"from {counted(bkt['learners'], 'learner')}",
         f"BKT: log-likelihood {bkt['log_likelihood']:,.2f}, "
         + ("converged" if bkt["converged"] else "not converged"),
     ]
@@ -72,7 +73,7 @@ def _summary(parameters: "Parameters") -> list[str]:
         more = f" and {len(weak) - _NAMED:,} more" if len(weak) > _NAMED else ""
         lines.append(f"Weakly determined: {', '.join(map(repr, weak[:_NAMED]))}{more}")
     if parameters.predictor:
-        lines.append(f"Prediction layer: {len(parameters.predictor.items):,} items")
+        lines.append(f"Prediction layer: {counted(len(parameters.predictor.items), 'item')}")
     if parameters.kst.items:
-        lines.append(f"KST: the prior, and slip and guess for {len(parameters.kst.items):,} items")
+        lines.append(f"KST: slip and guess for {counted(len(parameters.kst.items), 'item')}")
     return lines

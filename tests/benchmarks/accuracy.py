@@ -1,17 +1,19 @@
-"""Held-out accuracy of p_correct on public logs: `python -m tests.benchmarks.accuracy [DATA]`."""
+"""Held-out accuracy of p_correct on public logs: `python -m tests.benchmarks.accuracy`."""
 
-import os
-import sys
-import time
+import json
+import subprocess
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
+import pandas as pd
 
 from kst_core.bkt.options import BktOptions
 from kst_core.evaluate.metrics import scores
 from kst_core.files.logs import read_log
 from kst_core.fit import fit
 from kst_core.predict.offline import predictions
+from tests.benchmarks.fit import DATA, install_peer
 
 LOGS = {
     "forget_se": "forget_se/forget_se.csv",
@@ -27,35 +29,49 @@ FITS = {
 }
 
 
-def held_out_scores(data, name):
-    """Each model's scores on the learners whose id is divisible by 5, fitted on the others."""
-    log = read_log(data / LOGS[name])
+def split(path):
+    """The course, the answers to fit, and those of the learners whose id is divisible by 5."""
+    log = read_log(path)
     course = log.course()
     answers = log.answers(course)
     aside = np.array([int(learner) % 5 == 0 for learner in answers.learner_ids])[answers.learner]
-    train, test = answers.where(~aside), answers.where(aside)
-    found = {}
-    for model, options in FITS.items():
-        began = time.process_time()
-        parameters = fit(course, train, options)
-        seconds = time.process_time() - began
-        p = predictions(course, parameters, test)
-        found[model] = scores(p, test.correct) | {"seconds": seconds}
-    return found
+    return course, answers.where(~aside), answers.where(aside)
+
+
+def held_out_scores(course, train, test):
+    return {
+        model: scores(predictions(course, fit(course, train, options), test), test.correct)
+        for model, options in FITS.items()
+    }
+
+
+def pybkt_scores(course, train, test):
+    skills = np.array([item.skills[0] for item in course.all_items])
+    with TemporaryDirectory() as folder:
+        paths = Path(folder, "train.csv"), Path(folder, "test.csv")
+        for path, part in zip(paths, (train, test), strict=True):
+            rows = {"user_id": part.learner, "skill_name": skills[part.item]}
+            pd.DataFrame(rows | {"correct": part.correct * 1}).to_csv(path, index_label="order_id")
+        script = Path(__file__).with_name("pybkt_predictions.py")
+        output = subprocess.check_output([install_peer(), "-I", script, *paths])
+    return scores(np.array(json.loads(output)), test.correct)
 
 
 def main():
-    default = os.environ.get("KST_TUTOR_DATA", Path(__file__).parents[3] / "shared" / "data")
-    data = Path(sys.argv[1] if len(sys.argv) > 1 else default)
-    held_out_scores(data, "forget_se")  # loads the compiled code
-    print(f"{'Log':10} {'Model':20}    AUC   RMSE  Log loss  Calibration  Fit CPU  Target AUC")
-    for name in LOGS:
-        for model, s in held_out_scores(data, name).items():
-            target = PYBKT_AUC[name] + MARGIN if name in PYBKT_AUC and model == "p_correct" else 0
-            verdict = f"{target:.3f} {'met' if s['auc'] >= target else 'MISSED'}" if target else ""
+    print(f"{'Log':10} {'Model':22}    AUC   RMSE  Log loss  Calibration  Target")
+    for name, path in LOGS.items():
+        parts = split(DATA / path)
+        peer = pybkt_scores(*parts) if name in PYBKT_AUC else None
+        found = ({"pyBKT with forgetting": peer} if peer else {}) | held_out_scores(*parts)
+        for model, s in found.items():
+            verdict = ""
+            if peer and model == "p_correct":
+                least = max(PYBKT_AUC[name], peer["auc"]) + MARGIN
+                met = s["auc"] >= least and s["log_loss"] < peer["log_loss"]
+                verdict = f"AUC {least:.3f} and a lower log loss: {'met' if met else 'MISSED'}"
             print(
-                f"{name:10} {model:20} {s['auc']:.4f} {s['rmse']:.4f} {s['log_loss']:9.4f} "
-                f"{s['calibration_error']:12.4f} {s['seconds']:6.2f} s  {verdict}"
+                f"{name:10} {model:22} {s['auc']:.4f} {s['rmse']:.4f} {s['log_loss']:9.4f} "
+                f"{s['calibration_error']:12.4f}  {verdict}"
             )
 
 

@@ -8,6 +8,8 @@ import pytest
 
 from streams.agents.refit import Refitter, last_refit
 from streams.agents.refit_record import lease
+from streams.local.process import free_port
+from streams.local.servers import redis_server
 from streams.system import connect
 from streams.versions import Intent, Pin
 from tests.harness import eventually
@@ -101,3 +103,22 @@ async def test_a_refit_waits_for_another_workers_lease_and_for_a_rebuild(deploym
         await refitter.tick()
         await refitter._round
         assert (await last_refit(system, "c") is None) == bool(obstacle)
+
+
+async def test_a_refit_sits_out_an_outage_of_redis(deployment, tmp_path):
+    port = free_port()
+    deployment.env["KST_TUTOR_REDIS"] = f"redis://127.0.0.1:{port}/0"
+    with redis_server(tmp_path / "redis", port) as server:
+        server.wait_ready()
+        async with pinned_course(deployment, 1e-3) as (system, _):
+            server.stop()
+            refitter = Refitter(system)
+            await refitter.tick()
+            await refitter._round
+            server.start().wait_ready()
+            assert await last_refit(system, "c") is None
+
+            refitter._paused_until = 0
+            await refitter.tick()
+            await refitter._round
+            assert await last_refit(system, "c")

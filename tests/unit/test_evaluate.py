@@ -17,7 +17,7 @@ from kst_core.evaluate.trials import cross_validate, hold_out, score
 from kst_core.parameters import Parameters
 from kst_core.split import places
 from streams.cli.main import app
-from tests.benchmarks.accuracy import PYBKT_AUC, held_out_scores
+from tests.benchmarks.accuracy import LOGS, PYBKT_AUC, held_out_scores, split
 from tests.pupils import COURSE, as_records, pupils
 
 
@@ -137,6 +137,6 @@ def test_the_page_carries_its_own_scripts_and_shows_names_as_text(log, tmp_path)
 
 @pytest.mark.parametrize("name", PYBKT_AUC)
 def test_held_out_predictions_beat_pybkts_on_real_logs(data, name):
-    found = held_out_scores(data, name)
+    found = held_out_scores(*split(data / LOGS[name]))
     assert found["p_correct"]["auc"] >= PYBKT_AUC[name] + 0.02
     assert found["p_correct"]["log_loss"] < found["BKT with forgetting"]["log_loss"]

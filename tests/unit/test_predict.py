@@ -169,7 +169,7 @@ def test_eliminating_levels_solves_the_full_newton_step():
     log_likelihood(design, at, log_odds)
     equations = Levels(*(np.zeros((*level.shape, 5)) for level in at))
     add_normal_equations(design, log_odds, np.empty(5), equations)
-    solved, _ = regression._solve(equations, design.variable, centre, variances)
+    solved, unsure = regression._solve(equations, design.variable, centre, variances)
 
     now = np.concatenate([level.ravel() for level in at])
     prior = np.concatenate([np.resize(v, w.size) for v, w in zip(variances, at, strict=True)])
@@ -178,6 +178,9 @@ def test_eliminating_levels_solves_the_full_newton_step():
     hessian = full.T * (p * (1 - p)) @ full + np.diag(1 / prior)
     expected = now + np.linalg.solve(hessian, gradient)
     assert np.concatenate([level.ravel() for level in solved]) == pytest.approx(expected, abs=1e-5)
+    exact = np.linalg.inv(hessian).diagonal()
+    assert np.append(unsure.course, unsure.variables) == pytest.approx(exact[:19], rel=1e-4)
+    assert unsure.items.ravel() == pytest.approx(exact[19:], rel=0.1)  # leaves out the course's
 
 
 def test_the_evidence_keeps_real_effects_and_shrinks_absent_ones():

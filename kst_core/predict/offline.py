@@ -5,6 +5,7 @@ import numpy as np
 from kst_core import limits
 from kst_core.answers import Answers
 from kst_core.bkt.tables import build_tracer
+from kst_core.box import Box
 from kst_core.course import Course
 from kst_core.jit import Bools, Floats, Ints
 from kst_core.layout import Layout, ints
@@ -39,7 +40,7 @@ class Player:
         return self._play(self.predictor, answers, np.empty((0, WIDTH), np.float32))
 
     def features(self, answers: Answers, trusted: Bools, shares: Shares) -> Singles:
-        """(answers, WIDTH): what a layer with this trust and these shares makes each prediction from."""
+        """(answers, WIDTH): what a layer with this trust and these shares predicts from."""
         rows = np.empty((len(answers), WIDTH), np.float32)
         predictor = self.predictor._replace(fitted=True, trusted=trusted, shares=shares)
         self._play(predictor, answers, rows)
@@ -56,5 +57,6 @@ class Player:
             np.zeros((limits.SKILLS_PER_ITEM, 4)),
         )
         p_correct = np.empty(len(answers))
-        replay(predictor, blank_learner(len(self.layout.variables)), tape, p_correct, rows)
+        learner = blank_learner(len(self.layout.variables))
+        replay(Box(predictor), Box(learner), tape, p_correct, rows)
         return p_correct

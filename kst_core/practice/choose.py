@@ -10,7 +10,17 @@ from kst_core.kst.assess import Assessor, marginal, observe
 from kst_core.layout import ItemMap
 from kst_core.learner import COMPLETE, GOAL, GRANTED, MASTERED, NO_ITEM, TOUCHED, Learner
 from kst_core.practice.items import REPEAT, RESTING, SPARE, UNFIT, Shelves, clear, enter, offer
-from kst_core.practice.ready import HELD, Graph, find_ready, has_goal, spread
+from kst_core.practice.ready import (
+    ANY,
+    HELD,
+    PLAIN,
+    UNTAUGHT,
+    Graph,
+    expand,
+    find_ready,
+    has_goal,
+    spread,
+)
 from kst_core.predict.layer import Predictor, predict
 
 REASONS = ("ready", "in_progress", "prerequisite", "change_of_skill", "confirm")
@@ -20,6 +30,7 @@ PATIENCE = 4  # wrong answers in a row that make a learner stuck
 TIRING = 8  # one fewer is enough after every so many attempts
 REST = 8  # answers for which a stuck skill then gives way
 DOUBT = 0.25  # log-odds of mastery asked of a prerequisite, for each attempt at a stuck skill
+QUICK = 4  # a skill that is mastered within so many attempts was known before
 CONTRADICTIONS = 2  # wrong answers in a row that take a grant back
 
 # Skills rank by where they stand, then by a number that is small beside these.
@@ -31,7 +42,7 @@ class Curriculum(NamedTuple):
 
     Attributes:
         skills, offers: rankings of skills and of items.
-        sure: the marginal from which a grant stands without being confirmed.
+        sure: the marginal from which a grant can stand without being confirmed.
         scope: (skills,) after `find_scope`, the goal and its prerequisites.
     """
 
@@ -55,7 +66,7 @@ def find_scope(curriculum: Curriculum, learner: Learner) -> None:
         for skill in range(len(scope)):
             graph.queue[count] = skill
             count += scope[skill]
-        spread(graph, scope, count, False)
+        spread(graph, scope, count, ANY)
 
 
 @kernel
@@ -99,7 +110,9 @@ def choose(
         _rank_unconfirmed(curriculum, assessor, learner)
 
     # 1. The best skills, until each place has a flawless item of a skill of its own.
-    each = 1 if skills[len(offers) - 1].entry >= 0 else len(offers)
+    each = 1
+    for n in range(1, len(offers)):
+        each += skills[n].entry < 0
     for n in range(len(skills) + ready):
         if n < len(skills):
             rank, skill, reason = skills[n].rank, skills[n].entry, skills[n].reason
@@ -152,7 +165,7 @@ def _rank_ready(graph: Graph, learner: Learner, count: int, skills: Rows) -> int
     """Shortlist the ready skills. Returns the one on which the learner last got stuck, or −1."""
     stuck, latest = -1, _RESTING
     for n in range(count):
-        skill = np.int64(graph.queue[n])
+        skill = graph.queue[n]
         rank, reason = _standing(learner, skill)
         if rank < skills[-1].rank:
             enter(skills, rank, skill, reason)
@@ -163,34 +176,62 @@ def _rank_ready(graph: Graph, learner: Learner, count: int, skills: Rows) -> int
 
 @kernel
 def _rank_unconfirmed(curriculum: Curriculum, assessor: Assessor, learner: Learner) -> None:
-    """Before the goal is declared complete, shortlist the grants that rest on thin evidence."""
+    """Before the goal is declared complete, shortlist the grants that nothing bears out.
+
+    A skill that the learner knew already bears out all that it requires, so only the topmost
+    need to be asked. A high marginal will do instead, except under a prior of ability levels:
+    that makes the posterior sure of skills on which no answer bears.
+    """
     find_scope(curriculum, learner)
-    graph, observed = curriculum.graph, False
-    for skill in range(len(curriculum.scope)):
-        granted = learner.flags[skill] & (GRANTED | MASTERED) == GRANTED
-        needed = curriculum.scope[skill] and graph.status[skill] == HELD
-        if granted and needed and not graph.untaught[skill]:
-            if not observed:
-                observe(assessor, learner.evidence, True)
+    graph = curriculum.graph
+    covered, count, observed = graph.wanted, 0, False
+    for skill in range(len(covered)):
+        covered[skill], graph.queue[count] = _knew_already(learner, skill), skill
+        count += covered[skill]
+    spread(graph, covered, count, PLAIN)
+    for n in range(len(covered)):
+        skill = graph.order[-1 - n]
+        granted = _is_askable(graph, skill) and not learner.flags[skill] & MASTERED
+        if granted and curriculum.scope[skill] and not covered[skill]:
+            if assessor.by_mode and not observed:
                 observed = True
-            probability = marginal(assessor, skill)
-            if probability < curriculum.sure:
-                enter(curriculum.skills, probability, skill, _CONFIRM)
+                observe(assessor, learner.evidence, assessor.by_mode)
+            if not observed or marginal(assessor, skill) < curriculum.sure:
+                enter(curriculum.skills, float(n), skill, _CONFIRM)
+                graph.queue[0] = skill
+                spread(graph, covered, 1, PLAIN)
 
 
 @kernel
 def _weakest_prerequisite(graph: Graph, learner: Learner, stuck: int) -> tuple[int, float]:
     """Of the nearest held prerequisites with items, the least mastered, and its log-odds."""
-    for skill in range(len(graph.wanted)):
-        graph.wanted[skill] = skill == stuck
-    graph.queue[0] = stuck
+    found = graph.wanted
+    for skill in range(len(found)):
+        found[skill] = skill == stuck
     weakest, least = -1, math.inf
-    for n in range(1, spread(graph, graph.wanted, 1, True)):
+    for n in range(spread(graph, found, expand(graph, found, 0, stuck), UNTAUGHT)):
         skill = graph.queue[n]
-        mastery = learner.traces[skill].mastery if learner.flags[skill] & TOUCHED else 0.0
-        if graph.status[skill] == HELD and not graph.untaught[skill] and mastery < least:
-            weakest, least = skill, mastery
+        if _is_askable(graph, skill) and _mastery(learner, skill) < least:
+            weakest, least = skill, _mastery(learner, skill)
     return weakest, least
+
+
+@kernel
+def _is_askable(graph: Graph, skill: int) -> bool:
+    return bool(graph.status[skill] == HELD and not graph.kinds[skill] & UNTAUGHT)
+
+
+@kernel
+def _knew_already(learner: Learner, skill: int) -> bool:
+    """Mastered, and hardly by practice, through which a gifted learner could pass over a gap."""
+    flags = learner.flags[skill]
+    return bool(flags & MASTERED and (flags & GRANTED or learner.traces[skill].attempts <= QUICK))
+
+
+@kernel
+def _mastery(learner: Learner, skill: int) -> float:
+    """BKT's log-odds. Without an answer they are even, whatever the fit expects."""
+    return float(learner.traces[skill].mastery) if learner.flags[skill] & TOUCHED else 0.0
 
 
 @kernel

@@ -23,7 +23,7 @@ RESTING = 16  # for a skill on which the learner is stuck
 REPEAT = 32  # the item just answered
 UNFIT = 64  # times the number of its skills that the learner is not ready for
 
-SLOT = np.dtype([("item", "i4"), ("ease", "f4")])
+SLOT = np.dtype([("item", "i8"), ("ease", "f8")])
 PLACE = np.dtype([("rank", "f8"), ("entry", "i8"), ("reason", "i8")])
 """One place in a ranking. The lowest rank is best, and that of an empty place is infinite."""
 
@@ -96,7 +96,7 @@ def offer(
     many items without a flaw of their own are enough."""
     flaws, reason, enough = terms
     attempts = learner.traces[skill].attempts if learner.flags[skill] & TOUCHED else 0
-    turn = np.int64(learner.header[0].seed) + attempts  # learners start at different items
+    turn = int(np.int64(learner.header[0].seed) + attempts)  # learners start at different items
     found = 0
     for shelf in range(shelves.first_shelf[skill], shelves.first_shelf[skill + 1]):
         slots = shelves.slots[shelves.first_slot[shelf] : shelves.first_slot[shelf + 1]]
@@ -111,7 +111,7 @@ def offer(
         for n in range(min(len(slots), PROBES)):
             item = slots[_nth(n, turn, low, high, len(slots))].item
             own = _unfit(shelves.items, status, item) + _staleness(learner.header, item)
-            enter(offers, float(flaws + own + SECOND * (found > 0)), np.int64(item), reason)
+            enter(offers, float(flaws + own + SECOND * (found > 0)), item, reason)
             found += own == 0
             if found == enough:
                 return

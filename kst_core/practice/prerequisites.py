@@ -1,21 +1,13 @@
 """Any knowledge structure as prerequisites: for each skill, the ways to become ready for it."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kst_core.kst.structure import Structure
+from kst_core.kst.structure import Structure, members
 
 _ATOMS = 32  # per skill. Leaving out the larger ones can only make practice more careful.
-
-
-def members(skills: int) -> Iterator[int]:
-    """The skills of a bit mask, in order."""
-    while skills:
-        lowest = skills & -skills
-        yield lowest.bit_length() - 1
-        skills ^= lowest
 
 
 def prerequisites(structure: Structure) -> list[list[int]]:

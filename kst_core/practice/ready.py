@@ -15,6 +15,11 @@ OPEN = 2  # all of one of its clauses is held
 HELD = KNOWN | OPEN  # the held skills are the largest state within the known ones
 READY = 4  # to be learned now, alone or with the rest of its cycle
 
+# A skill's kind, as bits.
+UNTAUGHT = KNOWN  # has no item
+PLAIN = 2  # has one clause
+ANY = 4
+
 EDGE = np.dtype([("skill", "u2"), ("needs", "u2"), ("ends_clause", "u1"), ("ends_skill", "u1")])
 """One member of one clause. The last two fields are OPEN for yes, so that they work as masks."""
 
@@ -41,7 +46,8 @@ class Graph(NamedTuple):
     Attributes:
         edges: EDGE rows. A skill's stand together, after those of the skills that it needs.
         nodes: (skills,) NODE.
-        untaught: (skills,) KNOWN for a skill with no item, else 0.
+        order: (skills,) the order in which their edges stand.
+        kinds: (skills,)
         looped: the skills that an earlier edge needs, which happens only on a cycle.
         cycles: one skill of each cycle that has no alternatives.
         listed: the sorted hashes of the course's states, if it lists them.
@@ -49,14 +55,15 @@ class Graph(NamedTuple):
 
     edges: Rows
     nodes: Rows
-    untaught: Bytes
+    order: NDArray[np.int64]
+    kinds: Bytes
     looped: Ints
-    cycles: Ints
+    cycles: NDArray[np.int64]
     listed: NDArray[np.int64]
     has_alternatives: bool
     status: Bytes
     wanted: Bools
-    queue: Ints
+    queue: NDArray[np.int64]
 
 
 @kernel
@@ -112,7 +119,8 @@ def _find_held(graph: Graph, flags: Bytes) -> int:
     """Fill `status`. For a course that lists its states, return the hash of the held skills."""
     status = graph.status
     for skill in range(len(status)):
-        status[skill] = OPEN | graph.untaught[skill] | (flags[skill] & (MASTERED | GRANTED) != 0)
+        earned = flags[skill] & (MASTERED | GRANTED) != 0
+        status[skill] = OPEN | graph.kinds[skill] & UNTAUGHT | earned
     known = _hash(graph, KNOWN)
     before, after = -1, _held_on_loops(graph)
     while before != after:  # from above, so a cycle whose skills are all known is held
@@ -133,7 +141,7 @@ def _sweep(edges: Rows, status: Bytes) -> None:
     clause, some = OPEN, 0
     for n in range(len(edges)):
         edge = edges[n]
-        needed = np.int64(status[edge.needs])
+        needed = int(np.int64(status[edge.needs]))
         clause &= needed & needed << 1
         some |= clause & edge.ends_clause
         status[edge.skill] = status[edge.skill] & KNOWN | some
@@ -232,7 +240,7 @@ def _first_component(graph: Graph, start: int, must_hold_start: bool) -> None:
     This is Tarjan's search, stopped at its first component: no route leads out of that one.
     """
     nodes, visited = graph.nodes, graph.queue
-    count, skill, following = 0, -1, np.int64(start)
+    count, skill, following = 0, -1, start
     while True:
         if following >= 0:
             node = nodes[following]
@@ -246,7 +254,7 @@ def _first_component(graph: Graph, start: int, must_hold_start: bool) -> None:
             if nodes[needed].number >= 0:
                 node.low = min(node.low, nodes[needed].number)
             elif graph.status[needed] != HELD:
-                following = np.int64(needed)
+                following = needed
         elif node.low < node.number:
             skill = node.parent
             nodes[skill].low = min(nodes[skill].low, node.low)
@@ -259,17 +267,22 @@ def _first_component(graph: Graph, start: int, must_hold_start: bool) -> None:
 
 
 @kernel
-def spread(graph: Graph, found: Bools, count: int, only_untaught: bool) -> int:
-    """Extend `queue[:count]` and `found` with the prerequisites of those skills, by any clause,
-    and then with theirs. Returns the new count. The search can stop at skills that have items."""
-    seeds, done = count, 0
+def spread(graph: Graph, found: Bools, count: int, kind: int) -> int:
+    """Go on from each skill of this kind in `queue[:count]` to its prerequisites, and so on."""
+    done = 0
     while done < count:
-        skill = graph.queue[done]
-        if done < seeds or not only_untaught or graph.untaught[skill]:
-            for n in range(graph.nodes[skill].first, graph.nodes[skill].end):
-                needed = graph.edges[n].needs
-                if not found[needed]:
-                    found[needed], graph.queue[count] = True, needed
-                    count += 1
+        if graph.kinds[graph.queue[done]] & kind:
+            count = expand(graph, found, count, graph.queue[done])
         done += 1
+    return count
+
+
+@kernel
+def expand(graph: Graph, found: Bools, count: int, skill: int) -> int:
+    """Add the skills of all a skill's clauses to `found` and `queue[:count]`, and count anew."""
+    for n in range(graph.nodes[skill].first, graph.nodes[skill].end):
+        needed = graph.edges[n].needs
+        if not found[needed]:
+            found[needed], graph.queue[count] = True, needed
+            count += 1
     return count

@@ -7,25 +7,24 @@ from numpy.typing import NDArray
 
 from kst_core.course import Course
 from kst_core.jit import Bools
-from kst_core.kst.structure import Structure
+from kst_core.kst.assess import SETTLED
+from kst_core.kst.structure import Structure, members
 from kst_core.layout import Layout, ints
 from kst_core.learner import RECENT, blank_learner
 from kst_core.practice.choose import Curriculum
 from kst_core.practice.items import PLACE, PROBES, SLOT, Shelves, measure_ease
-from kst_core.practice.prerequisites import as_words, blocks, holding, members, prerequisites
-from kst_core.practice.ready import EDGE, KNOWN, NODE, OPEN, Graph
+from kst_core.practice.prerequisites import as_words, blocks, holding, prerequisites
+from kst_core.practice.ready import ANY, EDGE, NODE, OPEN, PLAIN, UNTAUGHT, Graph
 from kst_core.predict.layer import Predictor
 from kst_core.transition import RANKED
 
-_DECIDED = 0.8  # the marginal at which `stop: marginals` takes a skill as known
-
 
 def build_curriculum(
-    course: Course, layout: Layout, structure: Structure, predictor: Predictor | None = None
+    course: Course, layout: Layout, structure: Structure, predictor: Predictor
 ) -> Curriculum:
     shelves = _build_shelves(layout, predictor)
     assessment = course.assessment
-    sure = _DECIDED if assessment.stop == "marginals" else assessment.threshold
+    sure = SETTLED if assessment.stop == "marginals" else assessment.threshold
     return Curriculum(
         graph=build_graph(structure, np.diff(shelves.first_shelf) > 0),
         shelves=shelves,
@@ -38,10 +37,12 @@ def build_curriculum(
 
 def build_graph(structure: Structure, taught: Bools) -> Graph:
     clauses = prerequisites(structure)
-    order = blocks(clauses)
+    plain = np.array([len(ways) == 1 for ways in clauses])
+    connected = blocks(clauses)
+    order = np.concatenate(connected, dtype=np.int64)
     nodes = np.zeros(structure.size, NODE)
     edges: list[tuple[int, int, int, int]] = []
-    for skill in (skill for block in order for skill in block):
+    for skill in order.tolist():
         nodes["first"][skill] = len(edges)
         for way in clauses[skill]:
             for needed in members(way):
@@ -52,18 +53,19 @@ def build_graph(structure: Structure, taught: Bools) -> Graph:
     nodes["key"] = np.random.default_rng(0).integers(2**63, size=structure.size)
     table = np.array(edges, EDGE)
     looped = table["needs"][nodes["end"][table["needs"]] > np.arange(len(table))]
-    cycles = (block for block in order if len(block) > 1)
+    cycles = [block[0] for block in connected if len(block) > 1 and plain[block].all()]
     return Graph(
         edges=table,
         nodes=nodes,
-        untaught=np.where(taught, 0, KNOWN).astype(np.uint8),
+        order=order,
+        kinds=(ANY | PLAIN * plain | UNTAUGHT * ~taught).astype(np.uint8),
         looped=ints(np.unique(looped)),
-        cycles=ints([cycle[0] for cycle in cycles if all(len(clauses[s]) == 1 for s in cycle)]),
+        cycles=np.array(cycles, np.int64),
         listed=_hash_states(structure, nodes["key"]),
-        has_alternatives=any(len(ways) > 1 for ways in clauses),
+        has_alternatives=not plain.all(),
         status=np.zeros(structure.size, np.uint8),
         wanted=np.zeros(structure.size, bool),
-        queue=np.zeros(structure.size + 1, np.int32),  # collecting writes one past the last
+        queue=np.zeros(structure.size, np.int64),
     )
 
 
@@ -76,10 +78,9 @@ def _hash_states(structure: Structure, keys: NDArray[np.int64]) -> NDArray[np.in
     return np.sort(hashes)
 
 
-def _build_shelves(layout: Layout, predictor: Predictor | None) -> Shelves:
+def _build_shelves(layout: Layout, predictor: Predictor) -> Shelves:
     ease = np.zeros(layout.current_items)
-    if predictor:
-        measure_ease(predictor, blank_learner(len(layout.variables)), ease)
+    measure_ease(predictor, blank_learner(len(layout.variables)), ease)
     by_skill: dict[str, list[int]] = {skill: [] for skill in layout.skill_ids}
     for item in np.argsort(ease, kind="stable").tolist():
         for skill in layout.items[item].skills:

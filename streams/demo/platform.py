@@ -1,0 +1,103 @@
+"""The demo as a platform: it publishes events to Kafka, and reads what comes back."""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+from datetime import UTC, datetime
+
+import orjson
+from aiokafka import AIOKafkaConsumer, TopicPartition
+
+from kst_core.errors import TutorError
+from kst_core.events import Event
+from kst_core.records import Recommendation, encode
+from kst_core.simulate.learners import SimulatedLearner
+from kst_core.simulate.loop import follow
+from streams.cli.progress import Report
+from streams.demo.tally import Tally
+from streams.kafka.clients import open_consumer
+from streams.kafka.publisher import Message
+from streams.ops.status import status
+from streams.reads import home_of
+from streams.system import System
+
+_SILENCE_SECONDS = 120
+
+
+class Platform:
+    """Attributes:
+    sent: the events published.
+    """
+
+    def __init__(self, system: System, consumer: AIOKafkaConsumer) -> None:
+        self.system = system
+        self.tally = Tally()
+        self.sent = 0
+        self._consumer = consumer
+
+    async def teach(self, limits: dict[SimulatedLearner, int], report: Report) -> None:
+        """Let learners answer what they are recommended, until they finish or reach their limit."""
+        working = {learner.id: learner for learner in limits}
+        await self._send(learner.start() for learner in limits)
+        heard = time.monotonic()
+        while working:
+            responses = []
+            for advice in await self._receive():
+                learner, heard = working[advice["learner_id"]], time.monotonic()
+                if response := follow(learner, advice, limits[learner]):
+                    responses.append(response)
+                else:
+                    del working[learner.id]
+            _check_alive(heard)
+            await self._send(responses)
+            left = sum(limits[learner] - learner.events for learner in working.values())
+            report(sum(limits.values()) - left, sum(limits.values()))
+
+    async def catch_up(self, report: Report) -> dict[str, int]:
+        """Wait until every input is applied and every output read. Returns inputs by outcome."""
+        inputs, heard = 0, time.monotonic()
+        while (now := await status(self.system))["lag"]["events"]:
+            if now["inputs"] > inputs:
+                inputs, heard = now["inputs"], time.monotonic()
+            _check_alive(heard)
+            report(inputs, inputs + now["lag"]["events"])
+            await asyncio.sleep(0.2)
+        # Outputs are published before their inputs are committed, so these are all of them.
+        ends = await self._consumer.end_offsets(list(self._consumer.assignment()))
+        for place, end in ends.items():
+            while await self._consumer.position(place) < end:
+                await self._receive()
+        return now["counts"]
+
+    async def _send(self, events: Iterable[Event]) -> None:
+        outbox: defaultdict[tuple[str, int], list[Message]] = defaultdict(list)
+        for event in events:
+            event.occurred_at = datetime.now(UTC)
+            home = self.system.topics.responses, home_of(self.system, event.learner_id)
+            outbox[home].append((event.learner_id.encode(), encode(event), None))
+            self.sent += 1
+        await self.system.publisher.send(outbox)
+
+    async def _receive(self) -> list[Recommendation]:
+        """Tally what has arrived, and return the new recommendations."""
+        arrived = await self._consumer.getmany(timeout_ms=100)
+        records = (orjson.loads(message.value) for batch in arrived.values() for message in batch)
+        return [record for record in records if self.tally.add(record)]
+
+
+@asynccontextmanager
+async def open_platform(system: System) -> AsyncIterator[Platform]:
+    """It reads the output topics from their start, so the prefix must be a new one."""
+    topics = system.topics.outputs
+    places = [TopicPartition(name, n) for name in topics for n in range(system.sizes[name])]
+    async with open_consumer(system.settings, fetch_max_wait_ms=10) as consumer:
+        consumer.assign(places)
+        await consumer.seek_to_beginning()
+        yield Platform(system, consumer)
+
+
+def _check_alive(heard: float) -> None:
+    if time.monotonic() - heard > _SILENCE_SECONDS:
+        raise TutorError(f"the worker has answered nothing for {_SILENCE_SECONDS} s")

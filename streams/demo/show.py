@@ -1,0 +1,103 @@
+"""The demo's steps. They need only a running Kafka, Redis and worker, under a new prefix."""
+
+import asyncio
+import time
+from contextlib import AbstractContextManager
+from random import Random
+from typing import Any
+
+from kst_core.course import Course
+from kst_core.errors import TutorError
+from kst_core.files.logs import Log
+from kst_core.simulate.learners import Population, SimulatedLearner
+from streams.agents.refit import last_refit
+from streams.backfill import publish_log
+from streams.cli.progress import Report, progress, say
+from streams.demo import findings
+from streams.demo.findings import Finding
+from streams.demo.platform import open_platform
+from streams.system import System
+from streams.versions import Intent, Pin
+
+_PRACTICE_ANSWERS = 20, 200  # each learner has time for some number between these
+_REFIT_SECONDS = 600  # the first one on a machine compiles the fit
+
+
+def step(task: str) -> AbstractContextManager[Report]:
+    """Name a step in a line that stays, and show its progress."""
+    say(task)
+    return progress("  working")
+
+
+async def simulate(system: System, course: Course, count: int) -> list[Finding]:
+    """A class under the default parameters, a refit, and then a smaller class under the new."""
+    population, draw = Population(course), Random(0)
+    everyone = [population.learner(f"learner-{n + 1:03}") for n in range(count)]
+    first, second = everyone[: count * 3 // 4], everyone[count * 3 // 4 :]
+    at_start = {learner.id: learner.known for learner in everyone}
+
+    def limits(group: list[SimulatedLearner]) -> dict[SimulatedLearner, int]:
+        return {one: course.max_questions + draw.randint(*_PRACTICE_ANSWERS) for one in group}
+
+    await _publish(system, course)
+    async with open_platform(system) as platform:
+        with step(f"{len(first)} simulated learners answer what they are recommended") as report:
+            await platform.teach(limits(first), report)
+            await platform.catch_up(report)
+        refit = await _refit(system, course)
+        with step(f"{len(second)} more learners begin") as report:
+            await platform.teach(limits(second), report)
+            counts = await platform.catch_up(report)
+    groups = {"before the refit": first, "after it": second}
+    truths = {name: {one.id: at_start[one.id] for one in group} for name, group in groups.items()}
+    return [
+        findings.accounts(platform.sent, counts, platform.tally),
+        *findings.placements(course, platform.tally, truths),
+        findings.mastery(platform.tally),
+        findings.learning(course, platform.tally, at_start, everyone),
+        findings.refit(refit),
+    ]
+
+
+async def stream(system: System, course: Course, log: Log) -> list[Finding]:
+    """A log's answers as live events, and then a refit."""
+    await _publish(system, course)
+    async with open_platform(system) as platform:
+        with step(f"Publishing {len(log):,} answers") as report:
+            await publish_log(system, log, course.id, False, report)
+        with step("The worker applies them") as report:
+            counts = await platform.catch_up(report)
+    refit = await _refit(system, course)
+    return [
+        findings.accounts(len(log), counts, platform.tally),
+        *findings.placements(course, platform.tally, {}),
+        findings.mastery(platform.tally),
+        findings.refit(refit),
+    ]
+
+
+async def _publish(system: System, course: Course) -> None:
+    """The course starts pinned, so that the refit sees the same answers on any machine."""
+    await system.journal.append(Pin(course_id=course.id, pinned=True))
+    await system.catalog.publish(Intent(course_id=course.id, source="publish"), course)
+    say(f"Published {course.id}: {len(course.skills):,} skills, {len(course.all_items):,} items")
+
+
+async def _refit(system: System, course: Course) -> dict[str, Any]:
+    """Unpin the course, and wait for the periodic agent's verdict."""
+    await system.journal.append(Pin(course_id=course.id, pinned=False))
+    deadline = time.monotonic() + _REFIT_SECONDS
+    with step("The periodic agent refits the model"):
+        while time.monotonic() < deadline:
+            attempt = await last_refit(system, course.id)
+            if attempt and attempt["outcome"] != "pinned":
+                await system.journal.catch_up()
+                latest = system.journal.versions.latest[course.id]
+                if latest.intent.source == "refit":  # a later attempt may have replaced its own
+                    return {
+                        "outcome": "activated",
+                        "version": latest.number,
+                    } | latest.intent.summary
+                return attempt
+            await asyncio.sleep(0.2)
+    raise TutorError(f"no refit ended within {_REFIT_SECONDS} s")

@@ -86,10 +86,9 @@ def drill(marble, learner, skills, pick):
     """Ask about `pick(mastery)`, of the skills not yet mastered, until there are none."""
     bkt, threshold = Bkt(), marble.course.practice.mastery
     mastery, turns, done = dict.fromkeys(skills, bkt.init), Counter(), []
-    for asked in range(LIMIT * len(skills) + 1):
-        if not mastery:
-            break
-        skill = pick(mastery)
+    asked = 0
+    while mastery and asked < LIMIT * len(skills):
+        skill, asked = pick(mastery), asked + 1
         turns[skill] += 1
         right = learner.answer(f"{marble.skills[skill]}/{turns[skill] % ITEMS}")
         knew = mastery[skill] * (1 - bkt.slip if right else bkt.slip)
@@ -152,7 +151,9 @@ def main():
     seed, marble = parser.parse_args().seed, Marble()
     print("Questions to finish (false mastery), and the tutor's share of a baseline's questions.")
     print("Target: a share of at most 0.50, with no more false mastery.\n")
-    print(f"{'learners':14}{'goal':22}{'tutor':>14}{'lowest first':>15}{'in order':>27}{'floor':>18}")
+    print(
+        f"{'learners':14}{'goal':22}{'tutor':>14}{'lowest first':>15}{'in order':>27}{'floor':>18}"
+    )
     for kind, traits in LEARNERS.items():
         for name, goals in GOALS.items():
             ours, *baselines, (least, _) = compare(marble, traits, goals, seed).values()

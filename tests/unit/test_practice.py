@@ -286,7 +286,7 @@ def test_a_large_course_granted_by_its_prior_has_its_topmost_skills_confirmed():
     names = [chr(ord("α") + n) for n in range(60)]
     chains = {name: names[n - 1] if n % 3 else "" for n, name in enumerate(names)}
     pupil = Pupil(chains, 3)
-    pupil.follow(30)
+    pupil.follow()
     assert pupil.skills("granted") == set(names)
-    assert {item[0] for item in pupil.follow()} == set(names[2::3])
+    assert pupil.skills("mastered") == set(names[2::3])
     assert pupil.advice["phase"] == "complete"

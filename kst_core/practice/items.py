@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kst_core.box import Box
 from kst_core.jit import Bytes, Floats, Ints, Rows, kernel
 from kst_core.layout import ItemMap
 from kst_core.learner import RECENT, TOUCHED, Learner
@@ -70,15 +71,17 @@ def enter(ranking: Rows, rank: float, entry: int, reason: int) -> None:
 
 
 @kernel
-def log_odds_right(predictor: Predictor, learner: Learner, item: int, group: int) -> float:
+def _log_odds_right(predictor: Predictor, learner: Learner, item: int, group: int) -> float:
     p = min(max(predict(predictor, learner, item, group), 1e-9), 1 - 1e-9)
     return math.log(p / (1 - p))
 
 
 @kernel
-def measure_ease(predictor: Predictor, newcomer: Learner, ease: Floats) -> None:
+def measure_ease(
+    predictor: Box[Predictor], newcomer: Box[Learner], group: int, ease: Floats
+) -> None:
     for item in range(len(ease)):
-        ease[item] = log_odds_right(predictor, newcomer, item, 0)
+        ease[item] = _log_odds_right(predictor.value, newcomer.value, item, group)
 
 
 @kernel
@@ -106,7 +109,7 @@ def offer(
         low, high = 0, len(slots)
         if slots[high - 1].ease - slots[0].ease > BAND:
             middle = slots[high // 2]
-            ability = log_odds_right(predictor, learner, middle.item, group) - middle.ease
+            ability = _log_odds_right(predictor, learner, middle.item, group) - middle.ease
             low, high = _band(slots, TARGET - ability)
         for n in range(min(len(slots), PROBES)):
             item = slots[_nth(n, turn, low, high, len(slots))].item

@@ -5,6 +5,7 @@ from collections import defaultdict
 import numpy as np
 from numpy.typing import NDArray
 
+from kst_core.box import Box
 from kst_core.course import Course
 from kst_core.jit import Bools
 from kst_core.kst.assess import SETTLED
@@ -80,7 +81,7 @@ def _hash_states(structure: Structure, keys: NDArray[np.int64]) -> NDArray[np.in
 
 def _build_shelves(layout: Layout, predictor: Predictor) -> Shelves:
     ease = np.zeros(layout.current_items)
-    measure_ease(predictor, blank_learner(len(layout.variables)), ease)
+    measure_ease(Box(predictor), Box(blank_learner(len(layout.variables))), 0, ease)
     by_skill: dict[str, list[int]] = {skill: [] for skill in layout.skill_ids}
     for item in np.argsort(ease, kind="stable").tolist():
         for skill in layout.items[item].skills:

@@ -34,6 +34,7 @@ def configure_logging() -> None:
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("streams").setLevel(logging.INFO)
     logging.getLogger("aiokafka").setLevel(logging.ERROR)  # it warns of every ordinary rebalance
+    logging.getLogger("streams.app").setLevel(logging.WARNING)  # Faust narrates under this name
     logging.captureWarnings(True)
     sys.excepthook = lambda _kind, error, _trace: _uncaught(error)
     sys.unraisablehook = lambda failure: _uncaught(failure.exc_value)

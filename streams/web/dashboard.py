@@ -11,7 +11,7 @@ from kst_core.model import Model
 from kst_core.transition import COUNTED, RIGHT
 from streams import reads
 from streams.versions import Version
-from streams.web.answers import answer
+from streams.web.answers import Refusal, answer
 from streams.web.api import find_learner, id_in
 from streams.web.classroom import survey
 from streams.web.graph import draw
@@ -80,7 +80,10 @@ class Dashboard:
                 **await draw(course),
             }
 
-        return answer(await self._reader.shared(("course", version.course_from), 3600, outline))
+        try:
+            return answer(await self._reader.shared(("course", version.course_from), 3600, outline))
+        except TimeoutError:
+            raise Refusal(503, "drawing", "the course is still being laid out") from None
 
     async def classroom(self, request: web.Request) -> web.Response:
         version = await self._latest(request)

@@ -9,10 +9,8 @@ from openapi_spec_validator import validate as validate_openapi
 from prometheus_client.parser import text_string_to_metric_families
 
 from kst_core import limits
-from streams.local.process import free_port
-from streams.local.servers import redis_server
 from streams.versions import Intent
-from tests.harness import eventually
+from tests.harness import eventually, own_redis
 from tests.web.conftest import COURSE, Site, connected, event, publish
 
 
@@ -164,10 +162,8 @@ def test_answers_fit_the_openapi_document(site, who):
         validate(answer.json, schema | {"components": document["components"]})
 
 
-def test_an_outage_gives_202_and_503_and_the_retry_counts_once(deployment, tmp_path, who):
-    port = free_port()
-    redis = deployment.enter_context(redis_server(tmp_path / "redis", port)).wait_ready()
-    deployment.env["KST_TUTOR_REDIS"] = f"redis://127.0.0.1:{port}"
+def test_an_outage_gives_202_and_503_and_the_retry_counts_once(deployment, who):
+    redis, _ = own_redis(deployment)
     publish(deployment, COURSE)
     site = Site(deployment.start_worker(KST_TUTOR_HTTP_TIMEOUT="1"))
     eventually(lambda: site.post(event(who, 1)).status == 200)
@@ -183,6 +179,11 @@ def test_an_outage_gives_202_and_503_and_the_retry_counts_once(deployment, tmp_p
     assert site.learner(who).json["seq"] == 2
     eventually(lambda: metrics(site).get(("kst_tutor_lag_records", "0")) == 0)
     assert metrics(site)["kst_tutor_refit_age_seconds", "c"] > 0
+
+    ahead = dict.fromkeys(range(3), 10**6)  # as if Redis had lost that much
+    connected(deployment, lambda system: system.journal.mark_published(ahead))
+    eventually(lambda: site.learner(who).json.get("reason") == "rebuilding")
+    assert site.learner(who, then="/next").status == 503
 
     site.worker.stop()
     log = site.worker.log.read_text()

@@ -1,5 +1,6 @@
 """The dashboard, in a real Chromium."""
 
+import json
 import random
 import shutil
 
@@ -82,6 +83,18 @@ def test_with_a_token_the_page_asks_and_a_large_course_can_be_searched(shared, s
     page.fill("#search", "s733")
     page.click("#skills button")
     expect(page.locator("#graph .textpoint", has_text="s733")).to_be_in_viewport()
+
+
+def test_a_page_from_another_origin_can_neither_read_nor_post(browser, sites, who):
+    site, other = sites
+    page = browser.new_context(bypass_csp=True).new_page()
+    page.goto(f"{other.url}/health")
+    post = "([url, body]) => fetch(url, {method: 'POST', mode: 'no-cors', body}).catch(() => {})"
+    page.evaluate(post, [f"{site.url}/v1/events", json.dumps(event(who, 1))])
+    assert 'route="/v1/events",status="403"' in site.get("/metrics").body.decode()
+    assert site.learner(who).json["seq"] == 0
+    read = "url => fetch(url).then(() => 'read', () => 'blocked')"
+    assert page.evaluate(read, f"{site.url}/v1/courses/c/learners/{who}") == "blocked"
 
 
 def test_class_mastery_is_the_learners_mean_and_its_sample_is_bounded(shared, site):

@@ -4,10 +4,13 @@ import { $, colour, literal } from "./dom.js";
 
 const RAMP = ["#f6f1dc", "#bfe0bd", "#5dbba6", "#1d8794", "#0c4562"];
 const CONFIG = { displayModeBar: false, scrollZoom: true, responsive: true, doubleClick: false };
-const LETTER = 6.2; // pixels
+const LETTER = 5.9; // pixels
 const ROOM_FOR_NAMES = { x: 56, y: 38 };
+const FURTHEST_APART = { x: 280, y: 160 };
+const CURVE = Array.from({ length: 17 }, (_, n) => n / 16);
 
 let course, paint, traced, view, listening;
+let moving = false; // a redraw in the middle of a drag or a zoom would undo it
 
 export function showCourse(outline) {
   course = outline;
@@ -61,22 +64,44 @@ const roomy = () => pitch().x >= ROOM_FOR_NAMES.x && pitch().y >= ROOM_FOR_NAMES
 // A name in lines that fit a column, cut short where the rows leave no room for more.
 function label(name) {
   const width = Math.floor(pitch().x / LETTER);
-  const most = Math.min(3, Math.max(1, Math.floor((pitch().y - 24) / 13)));
+  const most = Math.min(4, Math.max(1, Math.floor((pitch().y - 24) / 13)));
   const lines = name.match(new RegExp(`\\S.{0,${width - 1}}(?=\\s|$)|\\S{1,${width}}`, "gu")) ?? [];
   return lines.slice(0, most).map(literal).join("<br>") + (lines.length > most ? "…" : "");
 }
 
+// Edges leave and arrive level, clear of the names. A long one arches over the skills between.
 function links(edges, line) {
-  const along = (axis) => edges.flatMap(([a, b]) => [course.places[a][axis], course.places[b][axis], null]);
-  return { x: along(0), y: along(1), mode: "lines", hoverinfo: "skip", line };
+  const [x, y] = [[], []];
+  for (const [a, b] of edges) {
+    const [[x0, y0], [x1, y1]] = [course.places[a], course.places[b]];
+    const arch = Math.abs(x1 - x0) > 1 && y0 === y1 ? 1.2 : 0;
+    for (const t of CURVE) {
+      const ease = t * t * (3 - 2 * t);
+      x.push(x0 + (x1 - x0) * (2 * t - ease));
+      y.push(y0 + (y1 - y0) * ease - arch * t * (1 - t));
+    }
+    x.push(null);
+    y.push(null);
+  }
+  return { x, y, mode: "lines", hoverinfo: "skip", line: { ...line, simplify: false } };
+}
+
+// Zooming in on a tall course must not push its few columns out of sight, nor a wide one's rows.
+function keepClose() {
+  for (const axis of ["x", "y"]) {
+    const [from, to] = view[axis];
+    const widen = (Math.max(1, pitch()[axis] / FURTHEST_APART[axis]) - 1) / 2;
+    view[axis] = [from - widen * (to - from), to + widen * (to - from)];
+  }
 }
 
 function draw() {
-  if (!course || !paint) return;
+  if (!course || !paint || moving) return;
+  keepClose();
   const { places, edges, skills } = course;
   const near = edges.filter(([a, b]) => a === traced || b === traced);
   const lit = new Set([traced, ...near.flatMap(([a, b]) => [a, b])]);
-  const size = Math.max(6, Math.min(22, Math.sqrt(pitch().x * pitch().y) / 2.4));
+  const size = Math.max(7, Math.min(22, Math.sqrt(pitch().x * pitch().y) / 2.4));
   const named = roomy();
   const inView = ([x, y]) =>
     x > view.x[0] - 1 && x < view.x[1] + 1 && y > view.y[1] - 1 && y < view.y[0] + 1;
@@ -98,7 +123,7 @@ function draw() {
       cmin: 0,
       cmax: 1,
       line: {
-        color: paint.rings.map((ring) => (ring ? colour(ring) : "#7d8f9c")),
+        color: paint.rings.map((ring) => (ring ? colour(ring) : "#7d8f9caa")),
         width: paint.rings.map((ring) => (ring ? Math.max(2, size / 6) : 0.7)),
       },
     },
@@ -118,11 +143,9 @@ function draw() {
     xaxis: { visible: false, range: [...view.x] },
     yaxis: { visible: false, range: [...view.y] },
   };
-  if (!moving) Plotly.react("graph", traces, layout, CONFIG);
+  Plotly.react("graph", traces, layout, CONFIG);
   if (!listening) listen($("graph"));
 }
-
-let moving = false; // a redraw in the middle of a drag or a zoom would undo it
 
 function listen(graph) {
   listening = true;

@@ -80,16 +80,16 @@ export function showLearner(course, learner) {
   const answer = ({ item_id, correct, time }) =>
     el("div", "row", el("b", correct ? "hit" : "miss", correct ? "✓" : "✗"), el("span", "grow", item_id), note(clock(1000 * time)));
   const standing =
-    `${PHASES[learner.phase]} · likeliest state ${learner.state.length} of ${course.skills.length} ` +
-    `skills (${percent(learner.probability)}) · ${mastered} mastered`;
+    `Likeliest state: ${learner.state.length} of ${course.skills.length} skills ` +
+    `(${percent(learner.probability)}). Mastered: ${mastered}.`;
   const why = [...next.skills.map(name), next.reason.replaceAll("_", " ")].join(" · ");
   fill(
     "profile",
-    el("b", "", learner.learner_id),
+    el("p", "", el("b", "", learner.learner_id), " ", el("span", "chip", PHASES[learner.phase])),
     note(learner.seq ? standing : "No events yet: this is where a new learner starts."),
     el("h3", "", "Next item"),
     el("div", "upcoming", el("b", "", next.item_id ?? "Nothing left to ask"), note(why)),
-    el("h3", "", "Ready to learn"),
+    el("h3", "", `Ready to learn: ${learner.outer_fringe.length}`),
     chips(learner.outer_fringe, "ready"),
     el("h3", "", "Most advanced skills"),
     chips(learner.inner_fringe, ""),

@@ -13,7 +13,7 @@ export function showStatus(status) {
   $("rejected").value = count(counts.rejected);
   fill("throughput-note", `${count(counts.applied)} events applied`);
   fill("lag-note", `${count(lag.events)} records waiting`);
-  fill("rejected-note", `besides ${count(counts.duplicates)} duplicates dropped`);
+  fill("rejected-note", `and ${count(counts.duplicates)} duplicates dropped`);
   if (before && status.time > before.time) {
     const rate = (outcome) =>
       Math.max(0, counts[outcome] - before.counts[outcome]) / (status.time - before.time);

@@ -24,7 +24,7 @@ from kst_core.events import Rejection
 _TRUSTED = "streams", "aiokafka"  # their strings are hosts, topics, courses and the like
 _PLAIN = int, float, type(None), TopicPartition
 _ABOUT_SERVERS = KafkaError, OSError, redis.ConnectionError, redis.TimeoutError, TutorError
-_REPEAT_SECONDS = 10
+_REPEAT_SECONDS = 30
 
 
 def configure_logging() -> None:
@@ -55,19 +55,21 @@ class JsonFormatter(logging.Formatter):
 
 
 class _Repeats(logging.Filter):
-    """In an outage, libraries report every retry: each of their call sites gets a line in 10 s."""
+    """In an outage every retry reports the same failure. Let it through once in a while."""
 
     def __init__(self) -> None:
-        self._last: dict[tuple[str, int], float] = {}
+        self._recent: set[str] = set()
+        self._since = 0.0
 
     def filter(self, record: logging.LogRecord) -> bool:
-        site = record.pathname, record.lineno
-        if record.name.startswith("streams") or record.levelno >= logging.CRITICAL:
+        if record.levelno < logging.WARNING or record.exc_info:
             return True
-        if 0 <= record.created - self._last.get(site, 0) < _REPEAT_SECONDS:
-            return False
-        self._last[site] = record.created
-        return True
+        if abs(record.created - self._since) >= _REPEAT_SECONDS:
+            self._recent, self._since = set(), record.created
+        message = _message(record)
+        fresh = message not in self._recent
+        self._recent.add(message)
+        return fresh
 
 
 class _Shown(str):

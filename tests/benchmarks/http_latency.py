@@ -6,7 +6,6 @@ import re
 import tempfile
 import time
 from collections import Counter
-from importlib.resources import files
 from itertools import count
 from pathlib import Path
 
@@ -15,13 +14,13 @@ import numpy as np
 import uvloop
 
 from kst_core.files.course_file import read_course
+from streams.demo import FRACTIONS
 from streams.local.stack import local_stack
 from tests.harness import Deployment
 
 RATE = 200
 WARM_UP, SECONDS, IDLE = 10, 15, 10
 LEARNERS = 500
-COURSE = Path(str(files("streams.demo") / "fractions.yaml"))
 
 
 class Platform:
@@ -29,7 +28,7 @@ class Platform:
 
     def __init__(self, session, url):
         self.session, self.url = session, url
-        self.course = read_course(COURSE)
+        self.course = read_course(FRACTIONS)
         self.draw, self.ids, self.items = random.Random(0), count(), {}
 
     async def post(self):
@@ -90,7 +89,7 @@ async def measure(platform, name, request):
 
 
 async def run(deployment):
-    deployment.run("course", "publish", COURSE)
+    deployment.run("course", "publish", FRACTIONS)
     worker = deployment.start_worker()
     async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
         platform = Platform(session, worker.url)

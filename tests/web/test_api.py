@@ -9,6 +9,7 @@ from openapi_spec_validator import validate as validate_openapi
 from prometheus_client.parser import text_string_to_metric_families
 
 from kst_core import limits
+from streams.reads import home_of
 from streams.versions import Intent
 from tests.harness import eventually, own_redis
 from tests.web.conftest import COURSE, Site, connected, event, publish
@@ -180,8 +181,11 @@ def test_an_outage_gives_202_and_503_and_the_retry_counts_once(deployment, who):
     eventually(lambda: metrics(site).get(("kst_tutor_lag_records", "0")) == 0)
     assert metrics(site)["kst_tutor_refit_age_seconds", "c"] > 0
 
-    ahead = dict.fromkeys(range(3), 10**6)  # as if Redis had lost that much
-    connected(deployment, lambda system: system.journal.mark_published(ahead))
+    async def as_if_redis_had_lost_writes(system):
+        system.journal.note_published(home_of(system, who), 10**6)
+        await system.journal.mark_published([home_of(system, who)])
+
+    connected(deployment, as_if_redis_had_lost_writes)
     eventually(lambda: site.learner(who).json.get("reason") == "rebuilding")
     assert site.learner(who, then="/next").status == 503
 

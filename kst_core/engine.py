@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from hashlib import blake2b
-from typing import NamedTuple
 
 from kst_core import report
 from kst_core.events import Event, Rejection
-from kst_core.learner import new_state
 from kst_core.model import SCRATCH, Model
+from kst_core.packing import new_state
 from kst_core.records import Record
+from kst_core.report import Applied
 from kst_core.transition import (
     APPLIED,
     ASSESS,
@@ -18,8 +18,9 @@ from kst_core.transition import (
     COUNTED,
     RIGHT,
     SET_GOAL,
-    transition,
 )
+
+_BLAKE = blake2b(digest_size=16)
 
 
 @dataclass
@@ -37,23 +38,13 @@ class Learners:
     erased: set[str] = field(default_factory=set)
 
 
-class Applied(NamedTuple):
-    """An event that changed a learner's state, as the answer history keeps it."""
-
-    event: Event
-    fingerprint: bytes
-    seq: int
-    item_number: int
-    bits: int
-
-
 @dataclass
 class Result:
     """Every event ends up in one of these. Those of an erased learner are `skipped`."""
 
     records: list[Record] = field(default_factory=list)
     applied: list[Applied] = field(default_factory=list)
-    erasures: list[str] = field(default_factory=list)
+    erasures: list[Event] = field(default_factory=list)
     duplicates: int = 0
     skipped: int = 0
     rejected: list[tuple[Event, Rejection]] = field(default_factory=list)
@@ -61,8 +52,9 @@ class Result:
 
 def fingerprint(event: Event) -> bytes:
     """16 bytes that stand for the event: its id, which is unique to its learner."""
-    learner = event.learner_id
-    return blake2b(f"{len(learner)}:{learner}{event.event_id}".encode(), digest_size=16).digest()
+    digest, learner = _BLAKE.copy(), event.learner_id
+    digest.update(f"{len(learner)}:{learner}{event.event_id}".encode())
+    return digest.digest()
 
 
 def step(
@@ -77,50 +69,60 @@ def step(
     A caller that has the events' `fingerprints` already can pass them. A `silent` step changes
     the states in the same way, but builds no records.
     """
-    events = list(events)
-    result = Result()
+    events, result = list(events), Result()
+    # Three short loops, because one long one would not stay in the processor's caches.
+    _admit(models, learners, events, fingerprints or map(fingerprint, events), result)
     with SCRATCH:
-        for event, mark in zip(events, fingerprints or map(fingerprint, events), strict=True):
-            if event.learner_id in learners.erased:
-                result.skipped += 1
-            elif event.type == "erase":
-                learners.erased.add(event.learner_id)
-                for course_id in models:
-                    learners.states.pop((course_id, event.learner_id), None)
-                result.erasures.append(event.learner_id)
-                if not silent:
-                    result.records.append(report.erased(event, mark.hex()))
-            elif mark in learners.seen:
-                result.duplicates += 1
-            else:
-                try:
-                    _apply(models, learners, event, mark, result, silent)
-                except Rejection as rejection:
-                    result.rejected.append((event, rejection))
+        _advance(learners.states, result.applied, silent)
+    if not silent:
+        result.records = report.records(result.applied)
+    for event in result.erasures:
+        for course_id in models:
+            learners.states.pop((course_id, event.learner_id), None)
+        if not silent:  # last is its right place: nothing of that learner's follows it
+            result.records.append(report.erased(event, fingerprint(event).hex()))
     return result
 
 
-def _apply(
+def _admit(
     models: Mapping[str, Model],
     learners: Learners,
-    event: Event,
-    mark: bytes,
+    events: list[Event],
+    fingerprints: Iterable[bytes],
     result: Result,
-    silent: bool,
 ) -> None:
-    model, bits, item = interpret(models, event)
-    if bits & SET_GOAL:
-        model.tables.goal[:] = False
-        model.tables.goal[[model.layout.skill_index[skill] for skill in event.goal or ()]] = True
-    key = model.course.id, event.learner_id
-    state = learners.states.get(key) or new_state(event.learner_id)
-    outcome = transition(model.boxed, state, bits, item, model.groups.get(event.group, 0))
-    learners.states[key] = model.packed[: outcome[0]].tobytes()
-    learners.seen.add(mark)
-    number = model.item_numbers[item] if bits & COUNTED else 0
-    result.applied.append(Applied(event, mark, outcome[1], number, bits))
-    if not silent:
-        report.outcome(model, event, mark.hex(), bits, item, outcome, result.records)
+    """Decide what becomes of each event. That never depends on a learner's estimates."""
+    for event, mark in zip(events, fingerprints, strict=True):
+        if event.learner_id in learners.erased:
+            result.skipped += 1
+        elif event.type == "erase":
+            learners.erased.add(event.learner_id)
+            result.erasures.append(event)
+        elif mark in learners.seen:
+            result.duplicates += 1
+        else:
+            try:
+                result.applied.append(Applied(event, mark, *interpret(models, event)))
+                learners.seen.add(mark)
+            except Rejection as rejection:
+                result.rejected.append((event, rejection))
+
+
+def _advance(states: dict[tuple[str, str], bytes], batch: list[Applied], silent: bool) -> None:
+    """Run each transition, and copy what records will need out of the scratch arrays."""
+    for applied in batch:
+        event, model, bits = applied.event, applied.model, applied.bits
+        if bits & SET_GOAL:
+            goal = model.tables.goal
+            goal[:], goal[[model.layout.skill_index[s] for s in event.goal or ()]] = False, True
+        key = model.id, event.learner_id
+        state = states.get(key) or new_state(event.learner_id)
+        group = model.groups.get(event.group, 0)
+        applied.outcome = outcome = model.transition(model.boxed, state, bits, applied.item, group)
+        states[key] = model.packed[: outcome[0]].tobytes()
+        if not silent:
+            applied.updates = model.updates_of[applied.item].tolist() if bits & COUNTED else ()
+            applied.milestones = report.milestones(applied) if outcome[3] or outcome[4] else ()
 
 
 def interpret(models: Mapping[str, Model], event: Event) -> tuple[Model, int, int]:

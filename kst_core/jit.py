@@ -50,6 +50,11 @@ def compiled(function: F, **options: Any) -> F:
     return cast(F, dispatcher)
 
 
+def specialised(function: F, *example: Any) -> F:
+    """The machine code for arguments like these, called without a search for their types."""
+    return cast(F, cast(Any, function).compile(tuple(map(numba.typeof, example))))
+
+
 def _widen(kind: Any) -> Any:
     """Otherwise each constant and each width of integer would get its own copy of a kernel."""
     kind = numba.types.unliteral(kind)

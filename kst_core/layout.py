@@ -41,9 +41,8 @@ class Ledger:
 
 
 class Numbering(NamedTuple):
-    """Array index to stored number, and back."""
+    """Stored number to array index and, for items, back."""
 
-    variable_number: Ints
     variable_at: Ints
     item_number: Ints
     item_at: Ints
@@ -90,9 +89,7 @@ class Layout:
 
         variable_at = ints([self.variable_index[variable] for variable in ledger.variables])
         item_at = ints([self.item_index[item] for item in ledger.items])
-        self.numbering = Numbering(
-            ints(variable_at.argsort()), variable_at, ints(item_at.argsort()), item_at
-        )
+        self.numbering = Numbering(variable_at, ints(item_at.argsort()), item_at)
         self.item_map = ItemMap(
             variable=ints([self.variable_index[variable_of(item)] for item in self.items]),
             first_link=ints(np.cumsum([0, *(len(item.skills) for item in self.items)])),

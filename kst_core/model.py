@@ -8,11 +8,12 @@ from kst_core import limits
 from kst_core.bkt.tables import build_tracer
 from kst_core.box import Box
 from kst_core.course import Course
-from kst_core.jit import Bools
+from kst_core.jit import Bools, specialised
 from kst_core.kst.structure import Structure
 from kst_core.kst.tables import build_assessor
 from kst_core.layout import Layout, Ledger
-from kst_core.learner import blank_learner, new_state
+from kst_core.learner import blank_learner
+from kst_core.packing import new_state, room_for
 from kst_core.parameters import Parameters
 from kst_core.practice.tables import build_curriculum
 from kst_core.predict.tables import build_predictor
@@ -32,6 +33,7 @@ class Model:
         version: int = 0,
         ledger: Ledger | None = None,
     ) -> None:
+        self.id = course.id
         self.course = course
         self.parameters = parameters or Parameters()
         self.version = version
@@ -51,11 +53,14 @@ class Model:
             updates=np.zeros((limits.SKILLS_PER_ITEM, 5)),
             placement=np.zeros(3),
             ranked=np.zeros(RANKED, np.int32),
+            packed=room_for(len(layout.variables)),
         )
         self.boxed = Box(self.tables)
-        self.packed = self.tables.learner.packed.data
+        self.packed = self.tables.packed.data
+        rows = [self.tables.updates[:count] for count in range(limits.SKILLS_PER_ITEM + 1)]
+        self.updates_of = [rows[len(item.skills)] for item in layout.items]
         self.item_numbers: list[int] = layout.numbering.item_number.tolist()
-        transition(self.boxed, new_state(""), 0, 0, 0)  # loads the machine code ahead of any event
+        self.transition = specialised(transition, self.boxed, new_state(""), 0, 0, 0)
 
     def skills_where(self, chosen: Bools) -> list[str]:
         skill_ids = self.layout.skill_ids

@@ -1,6 +1,8 @@
 """From a transition's numbers to the records that subscribers read."""
 
 from base64 import b64encode
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from kst_core.events import Event, Rejection
 from kst_core.learner import ASSESSMENT, COMPLETE, GOAL, NO_ITEM
@@ -16,49 +18,72 @@ from kst_core.records import (
     Record,
     Rejected,
 )
-from kst_core.transition import BACKFILL, COUNTED, RIGHT, Outcome
+from kst_core.transition import BACKFILL, RIGHT, Outcome
 
 ORIGINAL_BYTES = 64 * 1024
 PHASES: tuple[Phase, ...] = ("assessment", "practice", "complete")
 ENDINGS: tuple[Ending, ...] = ("converged", "question_cap", "exhausted")
 
 
-def outcome(
-    model: Model, event: Event, name: str, bits: int, item: int, made: Outcome, out: list[Record]
-) -> None:
-    """Append the records for a transition that has just run. Their ids begin with `name`."""
-    _, seq, p_correct, ending, completed, _, _, _, _ = made
-    if bits & COUNTED:
-        answered = model.layout.items[item]
-        for n, skill in enumerate(answered.skills):
-            attempts, before, mastery, mastered, marginal = model.tables.updates[n].tolist()
+@dataclass(slots=True)
+class Applied:
+    """An event that changes a learner's state. The step fills in the last three.
+
+    Attributes:
+        updates: the transition's row for each of the item's skills.
+        milestones: the records of an assessment that it ends, or of a goal that it completes.
+    """
+
+    event: Event
+    fingerprint: bytes
+    model: Model
+    bits: int
+    item: int
+    outcome: Outcome = field(init=False)
+    updates: Sequence[list[float]] = field(init=False)
+    milestones: Sequence[Record] = field(init=False)
+
+
+def records(batch: list[Applied]) -> list[Record]:
+    """Every record's id begins with its event's fingerprint."""
+    out: list[Record] = []
+    for applied in batch:
+        event, model, name = applied.event, applied.model, applied.fingerprint.hex()
+        for n, (attempts, before, mastery, mastered, marginal) in enumerate(applied.updates):
+            item = model.layout.items[applied.item]
             out.append(
                 {
                     "type": "mastery",
                     "id": f"{name}-m{n}",
                     "event_id": event.event_id,
                     "learner_id": event.learner_id,
-                    "course_id": model.course.id,
-                    "seq": seq,
+                    "course_id": model.id,
+                    "seq": applied.outcome[1],
                     "model_version": model.version,
-                    "item_id": answered.id,
-                    "skill_id": skill,
-                    "correct": bits & RIGHT != 0,
+                    "item_id": item.id,
+                    "skill_id": item.skills[n],
+                    "correct": applied.bits & RIGHT != 0,
                     "occurred_at": event.occurred_at,
                     "attempts": int(attempts),
-                    "p_correct": p_correct,
+                    "p_correct": applied.outcome[2],
                     "mastery_before": before,
                     "mastery": mastery,
                     "mastered": mastered != 0,
                     "kst_probability": marginal,
                 }
             )
-    if ending:
-        out.append(_convergence(model, event, name, seq, ENDINGS[ending - 1]))
-    if completed:
-        out.append(_goal_mastered(model, event, name, seq))
-    if not bits & BACKFILL:
-        out.append(recommendation(model, event, name, made))
+        out += applied.milestones
+        if not applied.bits & BACKFILL:
+            out.append(recommendation(model, event, name, applied.outcome))
+    return out
+
+
+def milestones(applied: Applied) -> list[Record]:
+    """For a transition that has only just run: these are read from the scratch arrays."""
+    _, seq, _, ending, completed, *_ = applied.outcome
+    about = applied.model, applied.event, applied.fingerprint.hex(), seq
+    found: list[Record] = [_convergence(*about, ENDINGS[ending - 1])] if ending else []
+    return [*found, _goal_mastered(*about)] if completed else found
 
 
 def recommendation(model: Model, event: Event, name: str, made: Outcome) -> Recommendation:
@@ -74,7 +99,7 @@ def recommendation(model: Model, event: Event, name: str, made: Outcome) -> Reco
         "id": name + "-r",
         "event_id": event.event_id,
         "learner_id": event.learner_id,
-        "course_id": model.course.id,
+        "course_id": model.id,
         "seq": seq,
         "model_version": model.version,
         "phase": PHASES[phase],
@@ -95,7 +120,7 @@ def _convergence(model: Model, event: Event, name: str, seq: int, reason: Ending
         "id": name + "-c",
         "event_id": event.event_id,
         "learner_id": event.learner_id,
-        "course_id": model.course.id,
+        "course_id": model.id,
         "seq": seq,
         "model_version": model.version,
         "reason": reason,
@@ -115,7 +140,7 @@ def _goal_mastered(model: Model, event: Event, name: str, seq: int) -> GoalMaste
         "id": name + "-g",
         "event_id": event.event_id,
         "learner_id": event.learner_id,
-        "course_id": model.course.id,
+        "course_id": model.id,
         "seq": seq,
         "model_version": model.version,
         "goal": goal or list(model.layout.skill_ids),

@@ -6,7 +6,7 @@ import numpy as np
 
 from kst_core.bkt.update import Tracer, advance
 from kst_core.box import Box
-from kst_core.jit import Bools, Floats, Ints, compiled, kernel
+from kst_core.jit import Bools, Bytes, Floats, Ints, compiled, kernel
 from kst_core.kst.assess import CONTINUE, Assessor, marginal, observe, place, review
 from kst_core.layout import ItemMap, Numbering
 from kst_core.learner import (
@@ -17,10 +17,9 @@ from kst_core.learner import (
     NO_ITEM,
     PRACTICE,
     Learner,
-    pack,
     touch,
-    unpack,
 )
+from kst_core.packing import pack, unpack
 from kst_core.practice.choose import Curriculum, choose, find_scope, reconsider
 from kst_core.predict.layer import Predictor, absorb, predict
 from kst_core.tracing import trace_answer
@@ -59,6 +58,7 @@ class Tables(NamedTuple):
     updates: Floats
     placement: Floats
     ranked: Ints
+    packed: Bytes
 
 
 Outcome = tuple[int, int, float, int, bool, int, float, int, tuple[int, int, int, int]]
@@ -68,7 +68,7 @@ then the recommendation's phase, score, reason and items."""
 
 @compiled
 def transition(model: Box[Tables], state: bytes, event: int, item: int, group: int) -> Outcome:
-    """Apply an event to a stored state. The new state is left in `learner.packed`."""
+    """Apply an event to a stored state. The new state is left in `packed`."""
     tables = model.value
     unpack(np.frombuffer(state, np.uint8), tables.numbering, tables.learner)
     return _apply(tables, event, item, group)
@@ -124,7 +124,7 @@ def _apply(tables: Tables, event: int, item: int, group: int) -> Outcome:
             completed = ranked[0] == NO_ITEM and header.phase != COMPLETE and _announce(tables)
             header.phase = COMPLETE if ranked[0] == NO_ITEM else PRACTICE
 
-    length = pack(learner, tables.numbering)
+    length = pack(learner, tables.numbering, tables.packed)
     best = (ranked[0], ranked[1], ranked[2], ranked[3])
     return length, header.seq, p_correct, ending, completed, header.phase, score, reason, best
 

@@ -3,16 +3,16 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 from typing_extensions import TypedDict
 
 from kst_core import report
 from kst_core.events import Event
 from kst_core.jit import Bytes, Floats, Ints
-from kst_core.learner import GOAL, GRANTED, MASTERED, TOUCHED, new_state
+from kst_core.learner import GOAL, GRANTED, MASTERED, TOUCHED
 from kst_core.model import SCRATCH, Model
+from kst_core.packing import new_state
 from kst_core.records import Phase, Recommendation
-from kst_core.transition import survey, transition
+from kst_core.transition import survey
 
 
 class SkillView(TypedDict):
@@ -44,7 +44,7 @@ def next_item(model: Model, learner_id: str, state: bytes | None) -> Recommendat
     asking = Event("-", learner_id)
     asking.event_id = ""
     with SCRATCH:
-        outcome = transition(model.boxed, state or new_state(learner_id), 0, 0, 0)
+        outcome = model.transition(model.boxed, state or new_state(learner_id), 0, 0, 0)
     return report.recommendation(model, asking, f"current-{outcome[1]}", outcome)
 
 
@@ -64,8 +64,9 @@ def standing(model: Model, learner_id: str, state: bytes | None) -> Standing:
         current = next_item(model, learner_id, state)
         flags, traces = learner.flags[:skills].copy(), learner.traces[:skills]
         touched = flags & TOUCHED != 0
-        mastery = expit(np.where(touched, traces["mastery"], model.tables.tracer.init[0, :skills]))
+        log_odds = np.where(touched, traces["mastery"], model.tables.tracer.init[0, :skills])
         attempts = np.where(touched, traces["attempts"], 0)
+    mastery = np.exp(-np.logaddexp(0, -log_odds))
     return Standing(current["seq"], current["phase"], flags, mastery, attempts)
 
 

@@ -75,12 +75,12 @@ class Batch:
 
         states = snapshot.learners.states
         for applied in result.applied:
-            course, learner = key = applied.event.course_id or "", applied.event.learner_id
+            course, learner = key = applied.model.id, applied.event.learner_id
             if state := states.get(key):
                 self._states[key] = state
             self._learners.append(learner)
             self._entries.append(history.encode(applied, versions.course_numbers[course]))
-        self._erasures += result.erasures
+        self._erasures += [event.learner_id for event in result.erasures]
 
         if result.rejected:
             sources = dict(zip(map(id, run.events), run.records, strict=True))

@@ -46,9 +46,6 @@ class System:
         self.journal.check_identity(found)
         return list(range(found[self.topics.responses].partitions))
 
-    async def ends(self, topic: str, partitions: list[int]) -> list[int]:
-        return await self.offsets.ends(topic, partitions)
-
 
 @asynccontextmanager
 async def connect(settings: Settings, create: bool = True) -> AsyncIterator[System]:

@@ -9,7 +9,8 @@ from kst_core.box import Box
 from kst_core.course import Course
 from kst_core.jit import Bools, Floats, Ints
 from kst_core.layout import Layout, ints
-from kst_core.learner import HEADER, blank_learner, new_state
+from kst_core.learner import HEADER, blank_learner
+from kst_core.packing import new_state
 from kst_core.parameters import Parameters
 from kst_core.predict.features import WIDTH, Shares, Singles
 from kst_core.predict.layer import Predictor

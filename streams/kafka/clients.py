@@ -57,10 +57,10 @@ async def open_consumer(settings: Settings, **options: Any) -> AsyncIterator[AIO
     consumer = new_consumer(settings, **options)
     try:
         await consumer.start()
-        await asyncio.sleep(0)  # stopping its tasks before they have begun raises CancelledError
         yield consumer
     finally:
-        await consumer.stop()
+        # aiokafka lets the cancellation of its own tasks escape, which would hide any error here.
+        await asyncio.gather(consumer.stop(), return_exceptions=True)
 
 
 async def read_range(

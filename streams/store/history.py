@@ -9,7 +9,7 @@ from datetime import UTC
 
 import numpy as np
 
-from kst_core.engine import Applied
+from kst_core.report import Applied
 from kst_core.transition import BACKFILL, BLANK, COUNTED, RIGHT
 
 ENTRY = np.dtype([("fingerprint", "<u8"), ("time", "<u4"), ("word", "<u8")])
@@ -23,12 +23,12 @@ FIELDS = np.dtype(
 
 
 def encode(applied: Applied, course_number: int) -> bytes:
-    event, fingerprint, seq, item_number, bits = applied
-    when = event.occurred_at
+    when, bits, seq = applied.event.occurred_at, applied.bits, applied.outcome[1]
+    item_number = applied.model.item_numbers[applied.item] if bits & COUNTED else 0
     assert when, "the record's timestamp stands in for a missing time"
     seconds = int((when if when.tzinfo else when.replace(tzinfo=UTC)).timestamp())
     word = (seq & 0xFFFFFF) << 40 | course_number << 24 | item_number << 4 | (bits & _FLAGS) >> 1
-    return _pack(fingerprint, seconds if 0 <= seconds < 2**32 else 0, word)
+    return _pack(applied.fingerprint, seconds if 0 <= seconds < 2**32 else 0, word)
 
 
 def decode(pages: bytes) -> np.ndarray:

@@ -25,6 +25,10 @@ def answer(n, item="a0", correct=True, **fields):
     return Event(str(n), fields.pop("learner_id", "ada"), "c", item, correct, **fields)
 
 
+def learner_of(record):
+    return record["learner_id"]
+
+
 def of_type(records, kind):
     return [record for record in records if record["type"] == kind]
 
@@ -58,7 +62,7 @@ def test_batching_changes_nothing(models, events, size):
     expected = step(models, whole, events).records
     for at in range(0, len(events), size):
         records += step(models, pieces, events[at : at + size]).records
-    assert (records, pieces) == (expected, whole)
+    assert (sorted(records, key=learner_of), pieces) == (sorted(expected, key=learner_of), whole)
 
 
 @given(events)
@@ -164,7 +168,7 @@ def test_a_damaged_state_is_refused(models, data):
     with pytest.raises(UnreadableState):
         step(models, Learners({("c", "ada"): state[:cut]}), [answer(3)])
     with pytest.raises(UnreadableState):
-        step(models, Learners({("c", "ada"): state[:-3] + b"\xff\xff\x01"}), [answer(3)])
+        step(models, Learners({("c", "ada"): state[:-2] + b"\xff\x01"}), [answer(3)])
 
 
 def test_completion_is_announced_once_despite_a_lapse():

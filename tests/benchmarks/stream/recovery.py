@@ -11,7 +11,8 @@ def rebuild(bench):
     """The silent rebuild after Redis loses everything, and `replay`, against the live rate."""
     rebuilds, replays = [], []
     with bench.worker(bench.workload) as worker:
-        overhead, few = _replay_seconds(worker), worker.sent
+        worker.run("replay")
+        start_up = _replay_seconds(worker)  # it resumes, and finds nothing left to do
         drain(worker, bench.events)
         for _ in range(bench.runs):
             with worker.frozen():
@@ -20,7 +21,7 @@ def rebuild(bench):
                 first = reading(worker, 0)
             worker.wait(worker.applied)
             rebuilds.append(Cost.between(first, reading(worker, worker.sent)))
-            replays.append((worker.sent - few) / (_replay_seconds(worker) - overhead))
+            replays.append(worker.sent / (_replay_seconds(worker) - start_up))
         assert worker.answered() == worker.sent, "the rebuild was not silent"
     rebuilt = median(rebuilds)
     yield Row("Silent rebuild", rebuilt)

@@ -32,6 +32,11 @@ def plain(header: str) -> str:
     return re.sub(r"[\W_]+", "", header).casefold()
 
 
+def split_skills(cell: str) -> list[str]:
+    names = cell.split(SKILL_SEPARATOR)
+    return list(filter(None, map(str.strip, names) if len(names) > 1 else names))
+
+
 def signature(path: Path) -> bytes:
     with path.open("rb") as file:
         return file.read(4)

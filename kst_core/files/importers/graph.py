@@ -1,11 +1,12 @@
 """Lists with a header: of prerequisites, of skills and their names, of items and their skills."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from kst_core.course import Course
 from kst_core.errors import TutorError
-from kst_core.files.delimited import SKILL_SEPARATOR, Table, find_table, plain
+from kst_core.files.delimited import SKILL_SEPARATOR, Table, find_table, plain, split_skills
 from kst_core.files.importers.draft import Draft
 
 _BEFORE = "prerequisite prerequisites prereq prerequisiteid requires dependson before from source"
@@ -46,10 +47,7 @@ def is_name_list(table: Table) -> bool:
 def read_item_list(table: Table) -> list[tuple[str, list[str]]]:
     item, skills = column(table, _ITEMS), column(table, _SKILLS)
     assert item is not None and skills is not None
-    return [
-        (cells[item], [skill for skill in cells[skills].split(SKILL_SEPARATOR) if skill])
-        for _, cells in table.filled_rows()
-    ]
+    return [(cells[item], split_skills(cells[skills])) for _, cells in table.filled_rows()]
 
 
 def read_edges(table: Table) -> list[tuple[str, str]]:
@@ -62,7 +60,15 @@ def read_edges(table: Table) -> list[tuple[str, str]]:
             f"{table.path}, line {table.line}: cannot tell which way the edges point; "
             "name the columns `prerequisite` and `item` in a header"
         )
-    return [(cells[before], cells[after]) for _, cells in table.filled_rows()]
+    rows = [(cells[before], cells[after]) for _, cells in table.filled_rows()]
+    listed = {skill for _, skill in rows}
+    return [(needed, skill) for cell, skill in rows for needed in _several(cell, listed)]
+
+
+def _several(cell: str, listed: set[str]) -> list[str]:
+    """A cell such as `a; b` holds two prerequisites only if both have rows, and it has none."""
+    parts = [part.strip() for part in re.split(f"[,;|]|{SKILL_SEPARATOR}", cell)]
+    return parts if cell not in listed and listed.issuperset(parts) else [cell]
 
 
 def add_names(draft: Draft, table: Table) -> None:

@@ -30,7 +30,11 @@ def recognise(path: Path) -> Format:
         return Format.LOG if re.search(r'"(correct|score)"\s*:', start) else Format.KNOWLEDGESPACES
     if not is_kstio(path) and (found := _by_header(find_table(path))):
         return found
-    return _by_content(read_matrix(path))
+    try:
+        matrix = read_matrix(path)
+    except TutorError as error:
+        raise TutorError(f"{error}. If the file is not a matrix, give its --format") from None
+    return _by_content(matrix)
 
 
 def _by_header(table: Table) -> Format | None:

@@ -81,7 +81,7 @@ class Log:
         if not (counted := known & ~retried).all():
             rows = rows[counted].canonical()
         if not len(rows):
-            raise TutorError(f"{self.name} holds no first attempts; add `--column attempt=`")
+            raise TutorError("the log holds no first attempts; add `--column attempt=`")
 
         order = rows.by_learner()
         right = rows.score.each(lambda score: score >= course.pass_score)

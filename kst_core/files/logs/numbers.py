@@ -17,6 +17,7 @@ _ISO = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?Z?)?"
 _ISO_WITH_OFFSET = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?[+-]\d\d(:?\d\d)?"
 _MAYBE_THOUSANDS = re.compile(r"\d{0,3}|[1-9]\d{0,2}\.\d{3}")
 _SERIALS = 36_526e6, 54_789e6  # a spreadsheet's days from 2000 to 2049, taken for epoch seconds
+_COMPACT = 2000e10, 2100e10  # 20270131 and 20270131093000, taken for epoch times
 _SERIAL_OF_1970 = 25_569
 _YEARS_1900_TO_2200 = -2_208_988_800e6, 7_258_118_400e6
 
@@ -25,7 +26,10 @@ def read_time(source: Source, column: int, day_first: bool | None) -> Array:
     times = source.fetch(_time_sql(source, column))
     if np.isinf(times).any():
         times = _spelled_time(source, column, day_first)
-    if len(times) and _SERIALS[0] < np.fmin.reduce(times) <= np.fmax.reduce(times) < _SERIALS[1]:
+    if _all_within(times, *_COMPACT):
+        dates = Coded.of(times).each(spelled.compact_time, float)
+        times = times if np.isinf(dates).any() else dates
+    elif _all_within(times, *_SERIALS):
         source.notes.append(f"Read {source.headers[column]!r} as a spreadsheet's day numbers")
         return np.round((times / 1e6 - _SERIAL_OF_1970) * 86_400) * 1e6
     earliest, latest = _YEARS_1900_TO_2200
@@ -85,6 +89,10 @@ def _spelled_time(source: Source, column: int, day_first: bool | None) -> Array:
         if not re.match(r"\d+\.", texts.values[texts.codes[row]]):  # with dots, the day is first
             raise source.unreadable(row, column, "clear: add --day-first or --month-first")
     return whole[0]
+
+
+def _all_within(times: Array, least: float, most: float) -> bool:
+    return len(times) > 0 and bool(least < np.fmin.reduce(times) <= np.fmax.reduce(times) < most)
 
 
 def _texts(source: Source, column: int) -> Coded[str]:

@@ -8,15 +8,14 @@ from typing import Any
 import numpy as np
 
 from kst_core import limits
-from kst_core.files.delimited import SKILL_SEPARATOR
+from kst_core.files.delimited import SKILL_SEPARATOR, split_skills
 from kst_core.files.logs import cells, numbers
 from kst_core.files.logs.columns import Array, Coded
 from kst_core.files.logs.source import Source
 
 
 def _skill_list(text: str) -> str:
-    names = (cells.identifier(name) for name in text.split(SKILL_SEPARATOR))
-    return SKILL_SEPARATOR.join(filter(None, names))
+    return SKILL_SEPARATOR.join(map(cells.identifier, split_skills(text)))
 
 
 _TOO_LONG = 2  # the keys of event ids are odd

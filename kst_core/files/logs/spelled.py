@@ -49,6 +49,12 @@ def time(text: str, day_first: bool) -> float:
     return (minutes * 60 + int(seconds)) * 1e6 + int(fraction[:6].ljust(6, "0"))
 
 
+def compact_time(digits: float) -> float:
+    """The time that a number spells as year, month, day, hour, minute and second."""
+    spaced = re.sub(r"(.{4})(..)(..)(..)(..)(..)", r"\1-\2-\3 \4:\5:\6", f"{digits:.0f}")
+    return time(spaced, day_first=True)
+
+
 @lru_cache(2**14)
 def _days(text: str, day_first: bool) -> float:
     words = " ".join(re.split(r"[-/.,\s]+", text)).strip()

@@ -58,6 +58,7 @@ def test_edges_names_and_items_combine_and_dangling_edges_are_reported(write):
         ("x.csv", "a,b,c\n0,0,0\n1,0,0\n0,1,0\n1,1,0\n1,1,1\n"),
         ("x.csv", "0,0,0\n1,0,0\n0,1,0\n1,1,0\n1,1,1\n"),
         ("x.csv", '"";"a";"b";"c"\n"1";0;0;0\n"2";1;0;0\n"3";0;1;0\n"4";1;1;0\n"5";1;1;1\n'),
+        ("x.csv", 'skill,prerequisites\na,\nb,\nc,"a, b"\n'),
         ("x", "000\n100\n010\n110\n111\n"),
         ("x", "3\n5\n000\n100\n010\n110\n111\n"),
         ("x", "#SRBT v2.0 structure ASCII\r\n3\r\n5\r\n# a comment\r\n000\n100\n010\n110\n111"),
@@ -69,7 +70,7 @@ def test_edges_names_and_items_combine_and_dangling_edges_are_reported(write):
         ("my_basis.kst", "3\n3\n100\n010\n111\n"),
     ],
 )
-def test_every_matrix_format_gives_the_same_space(write, name, text):
+def test_every_format_gives_the_same_space(write, name, text):
     assert states(import_course([write(text, name)]).course) == SPACE
 
 

@@ -1,5 +1,6 @@
 """Commands that turn logs into records, and show the records of a topic."""
 
+import gc
 import sys
 from collections import Counter
 from contextlib import aclosing
@@ -39,6 +40,7 @@ def trace(
     course = options.load_course(course_file, log, course_id)
     model = Model(course, options.load_parameters(params, course))
     _warn_of(log.unknown_items(model.layout.item_index))
+    gc.freeze()  # records set off many collections, and each would walk all that numba has loaded
     with progress("Tracing", bar=not sys.stdout.isatty()) as report:
         for done, records in trace_log(log, model, history):
             _print_lines(list(map(encode, records)))

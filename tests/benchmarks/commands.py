@@ -61,7 +61,7 @@ def make_log(path, rows, timed=True):
 
 
 def measure(*arguments, env=None, output=subprocess.DEVNULL):
-    """CPU seconds and peak megabytes of one Python process."""
+    """CPU seconds and peak megabytes of one Python process. Its peak starts at this one's size."""
     process = subprocess.Popen(
         [sys.executable, *map(str, arguments)],
         env=os.environ | (env or {}),
@@ -108,7 +108,8 @@ def time_reading(folder, rows, small):
 
 def time_commands(folder, env, small, large):
     def run(name, *arguments, answers=None):
-        show(name, *measure("-m", "streams", *arguments, env=env), answers)
+        seconds, _ = measure("-m", "streams", *arguments, env=env)
+        show(name, seconds, answers=answers)
 
     for skills, items in (100, 500), (2000, 16_000):
         write_course(make_course(skills, items), path := folder / f"{skills}.yaml")

@@ -1,6 +1,7 @@
 """The worker's pipeline, run over the log into another key space."""
 
 import asyncio
+import gc
 import re
 import sys
 from collections import defaultdict
@@ -24,6 +25,8 @@ from streams.ops.space import Space
 from streams.pipeline import Pipeline
 from streams.settings import PREFIX_PATTERN
 from streams.system import System
+
+_OBJECTS_PER_COLLECTION = 50_000  # more than a batch holds, so that its objects die unvisited
 
 
 class Replay(Pipeline):
@@ -125,7 +128,12 @@ async def open_replay(system: System, space: Space) -> AsyncIterator[Replay]:
     async with open_consumer(system.settings, fetch_max_wait_ms=10) as consumer:
         replay = Replay(system, space, consumer)
         await replay.prepare()
-        yield replay
+        usual = gc.get_threshold()
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
+        try:
+            yield replay
+        finally:
+            gc.set_threshold(*usual)
 
 
 def _cut(fetch: Fetch, target: int) -> Fetch:

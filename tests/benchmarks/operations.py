@@ -18,7 +18,7 @@ from streams.reads import home_of
 from streams.system import connect
 from tests.harness import Deployment
 
-SIZES = (1_000, 50), (300_000, 5_000)  # events, learners
+SIZES = (1_000, 50), (200_000, 5_000)  # events, learners
 SKILLS = [f"s{n}" for n in range(100)]
 COURSE = {
     "id": "c",

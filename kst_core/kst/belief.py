@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from kst_core.jit import Floats, kernel
 from kst_core.kst.circuit import (
+    DROPPED,
     LEAF,
     LOG_Z,
     OFFSET,
@@ -94,11 +95,12 @@ def _mix(flows: Floats, levels: Floats, variable: int) -> float:
 @kernel
 def _weigh_levels(levels: Floats) -> float:
     """P(level | evidence) ∝ P(level) · Z(level, evidence) / Z(level)"""
+    store(levels, POSTERIOR, load(levels, OFFSET) + load(levels, LOG_Z) + load(levels, DROPPED))
     top = -math.inf
     for lane in range(LANES):
-        top = max(top, levels[OFFSET, lane] + levels[LOG_Z, lane])
+        top = max(top, levels[POSTERIOR, lane])
     for lane in range(LANES):
-        levels[POSTERIOR, lane] = math.exp(levels[OFFSET, lane] + levels[LOG_Z, lane] - top)
+        levels[POSTERIOR, lane] = math.exp(levels[POSTERIOR, lane] - top)
     weight = total(load(levels, POSTERIOR))
     store(levels, POSTERIOR, load(levels, POSTERIOR) / weight)
     return top + math.log(weight)

@@ -13,7 +13,7 @@ from kst_core.jit import Floats, Rows, kernel
 from kst_core.kst.lanes import LANES, exponent, load, mantissa, maximum, power_of_two, store
 
 ZERO, ONE, LEAF = range(3)  # node numbers; leaf n is node LEAF + n
-OFFSET, LOG_Z, POSTERIOR = range(3)  # rows of `levels`
+OFFSET, LOG_Z, DROPPED, POSTERIOR = range(4)  # rows of `levels`
 LN2 = math.log(2)
 
 
@@ -30,8 +30,8 @@ class Circuit(NamedTuple):
             come first, then the prior weights of listed states.
         odds: (leaves, LANES) each leaf's weight before evidence.
         values: (2 × nodes, LANES) mantissas and exponents in turn.
-        levels: (3, LANES) log of the level's prior over its total prior weight; log of its total
-            weight now; its posterior.
+        levels: (4, LANES) log of the level's prior over its total prior weight; log of its total
+            weight now; what the rules left out of the circuit add to that; its posterior.
     """
 
     nodes: Rows

@@ -10,18 +10,24 @@ _WIDEST = 64  # with more neighbours than this, counting the fill costs more tha
 
 
 def min_fill(variables: Iterable[int], rules: list[Rule]) -> list[int]:
-    """Repeatedly remove the variable whose neighbours lack the fewest links among themselves."""
+    """Repeatedly remove the variable whose neighbours lack the fewest links among themselves.
+
+    Of equals, the one that the fewest ways need goes first, so that the search, which runs the
+    other way, decides early what most rules hang on.
+    """
+    needed = Counter(variable for rule in rules for way in rule.ways for variable in way)
     near: dict[int, set[int]] = {variable: set() for variable in variables}
     for rule in rules:
         linked = rule.variables
         for variable in linked:
             near[variable] |= linked - {variable}
 
-    def cost(variable: int) -> tuple[int, int, int]:
+    def cost(variable: int) -> tuple[int, int, int, int]:
         others = near[variable]
-        if len(others) > _WIDEST:
-            return len(others) ** 2, len(others), -variable
-        return sum(len(others - near[other]) - 1 for other in others), len(others), -variable
+        fill = len(others) ** 2
+        if len(others) <= _WIDEST:
+            fill = sum(len(others - near[other]) - 1 for other in others)
+        return fill, len(others), needed[variable], -variable
 
     costs = {variable: cost(variable) for variable in near}
     heap = list(costs.values())
@@ -29,7 +35,7 @@ def min_fill(variables: Iterable[int], rules: list[Rule]) -> list[int]:
     order = []
     while heap:
         entry = heappop(heap)
-        if costs.get(variable := -entry[2]) != entry:
+        if costs.get(variable := -entry[-1]) != entry:
             continue
         order.append(variable)
         del costs[variable]

@@ -1,6 +1,7 @@
 """EM for the BLIM: each item's slip and guess, and the prior, from incomplete answers."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,12 +21,31 @@ from kst_core.layout import Layout
 _MOST_LEARNERS = 20_000
 _LEAST_LEARNERS = 200
 _ROUND_WORK = 60_000_000  # nodes × learners: about half a second
-_IMAGINED = 10  # answers at the pooled rate that each item's rate is averaged with
+_MOST_POOLED = 0.49
 _SLIP, _GUESS = range(2)
 
-# The most rounds, the gain per answer at which they end, and the bounds of a rate.
-_USUAL = 30, 1e-5, (0.01, 0.49)
-_PLAIN = 20_000, 1e-11, (1e-12, 1.0)
+
+class _Method(NamedTuple):
+    """How far a fit goes, and what holds it back.
+
+    Attributes:
+        enough: the gain per answer at which the rounds end.
+        imagined: how many answers at the pooled rate each item's rate is averaged with.
+        least, most: the bounds of slip and guess.
+        starts: how many fits are tried.
+    """
+
+    rounds: int
+    enough: float
+    imagined: float
+    least: float
+    most: tuple[float, float]
+    starts: int
+
+
+# A high guess only makes right answers count for less. A high slip would excuse wrong ones.
+_USUAL = _Method(30, 1e-5, 10, 0.01, (0.5, 0.9), 1)
+_PLAIN = _Method(20_000, 1e-10, 1e-12, 1e-12, (1.0, 1.0), 8)
 
 
 def fit_kst(
@@ -33,28 +53,36 @@ def fit_kst(
 ) -> KstParameters:
     """Fit to the answers that `first_meetings` picks, setting out from an earlier fit if any.
 
-    `plain` is maximum likelihood, for comparison with other tools: no bounds, and no shrinkage of
-    the rates or of the shares of listed states.
+    `plain` is maximum likelihood from several starts, for comparison with other tools: no bounds,
+    and no shrinkage of the rates or of the shares of listed states.
     """
-    start, layout = start or KstParameters(), Layout(course)
+    start, method = start or KstParameters(), _PLAIN if plain else _USUAL
     if not len(answers):
         return start
-    prior = prior_to_fit(course, layout, start, plain)
+    layout, random = Layout(course), np.random.default_rng(0)
+    starts = [start]
+    for _ in range(method.starts - 1):
+        rates = map(_named, random.uniform(0.02, 0.4, (len(layout.items), 2)))
+        starts.append(KstParameters(items=dict(zip(layout.item_ids, rates, strict=True))))
+    fits = (_climb(course, layout, answers, start, method) for start in starts)
+    return min(fits, key=lambda fit: fit[0])[1]
+
+
+def _climb(
+    course: Course, layout: Layout, answers: Answers, start: KstParameters, method: _Method
+) -> tuple[float, KstParameters]:
+    prior = prior_to_fit(course, layout, start, method is _PLAIN)
     blim = _Blim(course, layout, start, prior.belief, answers)
-    rounds, enough, bounds = _PLAIN if plain else _USUAL
-    before = math.inf
-    for _ in range(rounds):
-        loss, counts = blim.expect()
-        blim.improve(counts, 0 if plain else _IMAGINED, bounds)
+    loss = math.inf
+    for _ in range(method.rounds):
+        before, (loss, counts) = loss, blim.expect()
+        blim.improve(counts, method)
         prior.improve(counts)
-        if abs(before - loss) < enough:
+        if abs(before - loss) < method.enough:
             break
-        before = loss
-    if course.assessment.zeta:
-        return start.model_copy(update={"prior": prior.result()})
-    seen = np.flatnonzero(blim.given.sum(1)).tolist()
+    seen = np.flatnonzero(blim.given.sum(1) * blim.free.any(1)).tolist()
     items = {layout.item_ids[item]: _named(blim.rates[item]) for item in seen}
-    return KstParameters(pooled=_named(blim.pooled), items=items, prior=prior.result())
+    return loss, KstParameters(pooled=_named(blim.pooled), items=items, prior=prior.result())
 
 
 def kst_log_loss(course: Course, parameters: KstParameters, answers: Answers) -> float:
@@ -104,22 +132,18 @@ class _Blim:
         gain = expect(self.belief, self.patterns, self.variables, ratios, evidence, counts)
         return float(-(gain + (self.given * beyond).sum()) / self.given.sum()), counts
 
-    def improve(self, counts: Counts, imagined: float, bounds: tuple[float, float]) -> None:
+    def improve(self, counts: Counts, method: _Method) -> None:
         """slip = wrong within reach / all within reach; guess = right beyond it / all beyond it."""
         within = counts.within_reach.reshape(-1, 2)
         beyond = (self.given - within).clip(0)
         errors = np.column_stack([within[:, 0], beyond[:, 1]])
         chances = np.column_stack([within.sum(1), beyond.sum(1)])
-        alike, usual = (
-            self.free & (self.least == 0),
-            np.array([ErrorRates().slip, ErrorRates().guess]),
-        )
-        pooled = (errors.sum(0, where=alike) + _IMAGINED * usual) / (
-            chances.sum(0, where=alike) + _IMAGINED
-        )
-        self.pooled = pooled.clip(*_USUAL[2])
-        imagined = max(imagined, 1e-12)
-        rates = ((errors + imagined * self.pooled) / (chances + imagined)).clip(*bounds)
+        alike, usual = self.free & (self.least == 0), ErrorRates()
+        pooled = errors.sum(0, where=alike) + _USUAL.imagined * np.array([usual.slip, usual.guess])
+        pooled /= chances.sum(0, where=alike) + _USUAL.imagined
+        self.pooled = pooled.clip(_USUAL.least, _MOST_POOLED)
+        rates = (errors + method.imagined * self.pooled) / (chances + method.imagined)
+        rates = rates.clip(method.least, method.most)
         # Each rate stays short of the point at which a right answer would count for nothing.
         for rate, other in (_GUESS, _SLIP), (_SLIP, _GUESS):
             bounded = np.minimum(rates[:, rate], 0.999 * (1 - self.rates[:, other]))

@@ -6,9 +6,9 @@ import numpy as np
 
 from kst_core.course import Course
 from kst_core.jit import Floats
-from kst_core.kst.circuit import LEAF, LOG_Z
+from kst_core.kst.circuit import LEAF
 from kst_core.kst.expect import Counts
-from kst_core.kst.network import build_belief, draw, lay_out, set_prior
+from kst_core.kst.network import build_belief, draw, lay_out, log_totals, set_prior
 from kst_core.kst.parameters import LARGEST_WEIGHT, KstParameters, Level, SkillPrior, StateShare
 from kst_core.kst.prior import choose_prior, graded_prior
 from kst_core.kst.structure import Structure
@@ -97,7 +97,7 @@ class BySkill(FixedPrior):
             )
             set_prior(self.belief, self.prior, self.state_weights)
             pull = (point - usual) / _SPREAD**2
-            value = learners @ circuit.levels[LOG_Z] + pull @ (point - usual) / 2
+            value = learners @ log_totals(circuit) + pull @ (point - usual) / 2
             value -= (holding * (weights[:, None] + abilities)).sum()
             excess = learners * circuit.flows[LEAF : LEAF + skills] - holding
             return float(value), (np.append(excess.sum(1), excess.sum(0)) + pull) / scale

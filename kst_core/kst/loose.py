@@ -9,7 +9,7 @@ import math
 from typing import NamedTuple
 
 from kst_core.jit import Floats, Ints, Rows, kernel
-from kst_core.kst.circuit import LEAF, LN2, LOG_Z, Circuit, fall, rise, set_leaf
+from kst_core.kst.circuit import DROPPED, LEAF, LN2, Circuit, fall, rise, set_leaf
 from kst_core.kst.lanes import LANES, Lanes, exponent, load, mantissa, maximum, store
 
 ROUNDS = 4
@@ -124,10 +124,10 @@ def _correct(circuit: Circuit, loose: Loose, count: int) -> None:
             ratio = ratio / (1.0 + (message - 1.0) * load(loose.cavities, k))
             ratio = ratio if loose.literals[k].held else ratio * message
             ratio, scale = mantissa(ratio), scale + exponent(ratio)
-    store(circuit.levels, LOG_Z, load(circuit.levels, LOG_Z) + scale * LN2)
-    store(circuit.flows, 0, ratio)  # the constant's flow means nothing, so its row is free
+    store(circuit.levels, DROPPED, ratio)
     for lane in range(LANES):
-        circuit.levels[LOG_Z, lane] += math.log(circuit.flows[0, lane])
+        circuit.levels[DROPPED, lane] = math.log(circuit.levels[DROPPED, lane])
+    store(circuit.levels, DROPPED, load(circuit.levels, DROPPED) + scale * LN2)
 
 
 @kernel

@@ -4,7 +4,7 @@ import numpy as np
 
 from kst_core.jit import Floats, Ints
 from kst_core.kst.belief import Belief, infer
-from kst_core.kst.circuit import LEAF, LOG_Z, OFFSET, ONE, ZERO, Circuit
+from kst_core.kst.circuit import DROPPED, LEAF, LOG_Z, OFFSET, ONE, ZERO, Circuit
 from kst_core.kst.compiler import compile_rules
 from kst_core.kst.diagram import Diagram, list_states
 from kst_core.kst.lanes import lane_rows
@@ -69,7 +69,7 @@ def lay_out(diagram: Diagram, layout: Layout) -> Belief:
     blocks["parent"] = diagram.parents
     leaves = np.zeros(len(diagram.homes), LEAF_ROW)
     leaves["block"] = diagram.homes
-    rows = (len(leaves), 2 * size, size, size, 3)
+    rows = (len(leaves), 2 * size, size, size, 4)
     circuit = Circuit(nodes, blocks, leaves, *map(lane_rows, rows))
     circuit.values[[2 * ZERO, 2 * ONE]], circuit.values[2 * ZERO + 1] = 1.0, _NOTHING
     loose = _loosen(diagram, skills, layout.current_variables)
@@ -97,6 +97,11 @@ def _loosen(diagram: Diagram, skills: int, variables: int) -> Loose:
     )
 
 
+def log_totals(circuit: Circuit) -> Floats:
+    """For each level, the log of the total weight of the states."""
+    return np.add(circuit.levels[LOG_Z], circuit.levels[DROPPED])
+
+
 def set_prior(belief: Belief, prior: Prior, state_weights: Floats) -> None:
     """Give the leaves their weights. It leaves the belief as it is under no evidence."""
     circuit, loose, current = belief.circuit, belief.loose, belief.current
@@ -114,5 +119,5 @@ def set_prior(belief: Belief, prior: Prior, state_weights: Floats) -> None:
         loose.resting[:] = loose.messages
         infer(belief, nothing, True)
     with np.errstate(divide="ignore"):
-        circuit.levels[OFFSET] = np.log(prior.shares) - circuit.levels[LOG_Z]
+        circuit.levels[OFFSET] = np.log(prior.shares) - log_totals(circuit)
     infer(belief, nothing, True)

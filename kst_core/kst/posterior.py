@@ -9,7 +9,7 @@ import numpy as np
 from kst_core.course import Course, Policy
 from kst_core.errors import TutorError
 from kst_core.jit import Floats
-from kst_core.kst.assess import converged, observe, place
+from kst_core.kst.assess import Assessor, converged, observe, place
 from kst_core.kst.bank import build_bank
 from kst_core.kst.entropy import find_contrasts
 from kst_core.kst.parameters import KstParameters
@@ -39,36 +39,43 @@ class Posterior:
         self._evidence = np.zeros(len(self._layout.variables))
         self._scope = np.ones(len(course.skills), bool)
         self._bank = cache(self._build_bank)
+        self._stale = False
 
     def reset(self) -> None:
         """Go back to the prior. This is much quicker than making a new posterior."""
         self._evidence[:] = 0.0
-        observe(self._assessor, self._evidence, True)
+        self._stale = True
 
     def update(self, item: str, correct: bool, dont_know: bool = False) -> None:
         """Take in an answer, by Bayes' rule or, where the course gives `zeta`, by multiplying."""
         row = self._assessor.items[self._indexes([item])[0]]
         kind = "blank" if dont_know else "right" if correct else "wrong"
         self._evidence[row["variable"]] += row[kind]
-        observe(self._assessor, self._evidence, True)
+        self._stale = True
 
     def marginals(self) -> dict[str, float]:
         """The probability that the learner has each skill."""
-        marginals = self._assessor.belief.marginals.tolist()
+        marginals = self._current().belief.marginals.tolist()
         return dict(zip(self._layout.skill_ids, marginals, strict=False))
+
+    def p_correct(self, item: str) -> float:
+        """The probability of a right answer."""
+        row = self._assessor.items[self._indexes([item])[0]]
+        p = self._current().belief.marginals[row["variable"]]
+        return float(p * (1 - row["slip"]) + (1 - p) * row["guess"])
 
     def entropy(self) -> float:
         """In bits."""
-        return place(self._assessor, self._evidence, self._scope)[1]
+        return place(self._current(), self._evidence, self._scope)[1]
 
     def likeliest(self) -> tuple[list[str], float]:
         """The state that placement would grant, and its probability."""
-        probability, _ = place(self._assessor, self._evidence, self._scope)
+        probability, _ = place(self._current(), self._evidence, self._scope)
         return self._names(self._assessor.state.nonzero()[0]), probability
 
     def converged(self) -> bool:
         """Whether the course's stopping rule holds."""
-        return converged(self._assessor, self._evidence, self._scope)
+        return converged(self._current(), self._evidence, self._scope)
 
     def fringes(self) -> tuple[list[str], list[str]]:
         """The likeliest state's inner fringe, and its outer one: what is ready to be learned."""
@@ -109,8 +116,15 @@ class Posterior:
             return tied[0]
         return Random(self._evidence.tobytes() if seed is None else seed).choice(tied)
 
+    def _current(self) -> Assessor:
+        if self._stale:
+            observe(self._assessor, self._evidence, True)
+            self._stale = False
+        return self._assessor
+
     def _scores(self, bank: Bank) -> Floats:
-        assessor, belief = self._assessor, self._assessor.belief
+        assessor = self._current()
+        belief = assessor.belief
         if bank.policy == INFORMATIVE:
             find_contrasts(belief.circuit, assessor.spare, belief.marginals, assessor.contrasts)
         scores = np.empty(len(assessor.items))

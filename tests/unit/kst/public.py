@@ -1,8 +1,15 @@
 """The public structures and answers, for tests and for the benchmark."""
 
+from itertools import groupby
+from operator import itemgetter
+
+import numpy as np
+
+from kst_core.evaluate.metrics import auc
 from kst_core.files.importers.combine import import_course
 from kst_core.files.logs import read_log
 from kst_core.kst.fit import fit_kst, kst_log_loss
+from kst_core.kst.posterior import Posterior
 
 GRAPHS = {
     "Junyi": ["junyi/prerequisites.csv"],
@@ -30,3 +37,27 @@ def plain_log_likelihood(data, name):
     course = course_from(data, f"{name}/states.csv")
     answers = read_log(data / name / "responses.csv").answers(course)
     return -kst_log_loss(course, fit_kst(course, answers, plain=True), answers) * len(answers)
+
+
+def held_out_auc(course, parameters, train, test):
+    """Of the KST model alone on test answers, given each learner's training answers."""
+    posterior, items = Posterior(course, parameters), course.all_items
+    earlier = {learner: [] for learner in test.learner_ids}
+    for learner, item, correct in zip(train.learner, train.item, train.correct, strict=True):
+        earlier.get(train.learner_ids[learner], []).append((items[item].id, correct))
+    predicted = []
+    for learner, asked in groupby(zip(test.learner, test.item, strict=True), itemgetter(0)):
+        posterior.reset()
+        for answer in earlier[test.learner_ids[learner]]:
+            posterior.update(*answer)
+        predicted += (posterior.p_correct(items[item].id) for _, item in asked)
+    return auc(np.array(predicted), test.correct)
+
+
+def peer_posterior(states, slip, guess):
+    """The uniform posterior of the knowledgespaces package."""
+    from knowledgespaces import KnowledgeStructure
+    from knowledgespaces.assessment import BLIM, BLIMParams, StatePosterior
+
+    structure = KnowledgeStructure(frozenset().union(*states), map(frozenset, states))
+    return StatePosterior.uniform(BLIM(structure, BLIMParams(slip, guess)))

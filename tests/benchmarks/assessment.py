@@ -1,0 +1,246 @@
+"""The cost of an assessment question, the error of the approximation, and the quality of fits.
+
+python -m tests.benchmarks.assessment [--data FOLDER] [part ...]
+"""
+
+import argparse
+import os
+import time
+from pathlib import Path
+
+import numpy as np
+from scipy.special import entr
+
+from kst_core.course import Assessment, Course
+from kst_core.files.logs import read_log
+from kst_core.jit import box, compiled
+from kst_core.kst.assess import CONTINUE, marginal, observe, review
+from kst_core.kst.belief import infer
+from kst_core.kst.compiler import compile_rules
+from kst_core.kst.fit import fit_kst
+from kst_core.kst.network import lay_out, set_prior
+from kst_core.kst.parameters import ErrorRates, KstParameters
+from kst_core.kst.policies import POLICIES
+from kst_core.kst.prior import choose_prior
+from kst_core.kst.rules import depths, find_rules
+from kst_core.kst.structure import Structure, members
+from kst_core.kst.tables import build_assessor
+from kst_core.kst.ways import prune
+from kst_core.layout import Layout
+from tests.unit.kst import public
+
+LEARNERS, QUESTIONS = 40, 30
+TARGETS = {"Junyi": 50, "Marble, all": 150, "Metacademy": 1000, "Marble, dense": 1000}
+CHECKABLE = 300  # the shallowest skills of the dense graph, on which exact inference still fits
+DEFAULTS = KstParameters()
+
+
+@compiled
+def assess(boxed, truth, luck, evidence, asked, scope, ranked, everything):
+    """Assess learners in turn, one question each, as a stream would. Returns the events."""
+    assessor, events = boxed.value, 0
+    for question in range(QUESTIONS):
+        for learner in range(len(truth)):
+            if asked[learner, question] < 0:
+                continue
+            item = assessor.items[asked[learner, question]]
+            chance = 1 - item.slip if truth[learner, item.variable] else item.guess
+            right = luck[learner, question] < chance
+            evidence[learner, item.variable] += item.right if right else item.wrong
+            observe(assessor, evidence[learner], everything)
+            marginal(assessor, item.variable)
+            events += 1
+            if everything:
+                for n in range(len(ranked)):
+                    ranked[n] = -1
+                so_far = asked[learner, : question + 1]
+                ending, _ = review(assessor, evidence[learner], scope, so_far, 0, ranked)
+                asked[learner, question + 1] = ranked[0] if ending == CONTINUE else -1
+    return events
+
+
+def cpu(work, repeats=3):
+    """The least CPU seconds of a few runs, and the result."""
+    runs = []
+    for _ in range(repeats):
+        start, result = time.process_time(), work()
+        runs.append(time.process_time() - start)
+    return min(runs), result
+
+
+class Session:
+    """Simulated learners, spread from knowing nothing to knowing everything."""
+
+    def __init__(self, course, parameters=DEFAULTS, **settings):
+        course = course.model_copy(update={"assessment": Assessment(**settings)})
+        self.structure, self.layout = structure, layout = Structure(course), Layout(course)
+        self.assessor = build_assessor(course, parameters, layout, structure)
+        random = np.random.default_rng(1)
+        self.truth = np.zeros((LEARNERS, structure.size), bool)
+        order = np.argsort(depths(structure.clauses) + random.random(structure.size) * 3)
+        for state, reach in zip(self.truth, np.linspace(0, 1, LEARNERS), strict=True):
+            if structure.states:
+                state[list(members(int(random.choice(list(structure.states)))))] = True
+            else:
+                state[order[: round(reach * len(order))]] = True
+                prune(structure.ways, state)
+        self.luck = random.random((LEARNERS, QUESTIONS))
+        self.asked = np.full((LEARNERS, QUESTIONS + 1), -1, np.int32)
+        self.asked[:, 0] = random.integers(layout.current_items, size=LEARNERS)
+
+    def run(self, everything=True):
+        self.evidence = np.zeros(self.truth.shape)
+        room = np.ones(self.structure.size, bool), np.zeros(4, np.int32)
+        arrays = self.truth, self.luck, self.evidence, self.asked, *room
+        return assess(box(self.assessor), *arrays, everything)
+
+    def microseconds(self, everything=True):
+        self.run()
+        seconds, events = cpu(lambda: self.run(everything), 5)
+        return 1e6 * seconds / events
+
+
+def random_course(skills, needs, seed=0, items=1):
+    """Each skill requires about `needs` of the ten before it."""
+    random = np.random.default_rng(seed)
+    before = [
+        [m for m in range(max(n - 10, 0), n) if random.random() < needs / 10] for n in range(skills)
+    ]
+    return Course(
+        id="random",
+        skills=[{"id": n, "requires": required} for n, required in enumerate(before)],
+        items=[{"id": f"{n}.{k}", "skills": [n]} for n in range(skills) for k in range(items)],
+    )
+
+
+def curricula(data):
+    print("µs of CPU for update + selection + convergence check; practice is an update alone")
+    print(f"{'':16}skills  nodes  compile s     eig  target  half_split  informative  practice")
+    courses = {name: public.course_from(data, *files) for name, files in public.GRAPHS.items()}
+    for name, course in ({"100 skills": random_course(100, 1.5)} | courses).items():
+        compile_rules.cache_clear()
+        seconds, session = cpu(lambda course=course: Session(course), 1)
+        eig, half, informative = (Session(course, policy=p).microseconds() for p in POLICIES)
+        print(
+            f"{name:16}{len(course.skills):6}{len(session.assessor.belief.circuit.nodes):7}"
+            f"{seconds:6.1f} <10{eig:9.1f}{TARGETS.get(name, ''):>8}{half:12.1f}"
+            f"{informative:13.1f}{session.microseconds(False):10.1f}"
+        )
+
+
+def items(data):
+    print("eig µs on 30 skills, by items per skill, each with its own slip and guess")
+    random = np.random.default_rng(0)
+    for count in 1, 10, 100, 1000:
+        course = random_course(30, 1.5, items=count)
+        rates = random.uniform(0.03, 0.3, (len(course.all_items), 2))
+        own = zip(course.all_items, rates, strict=True)
+        fitted = {item.id: ErrorRates(slip=slip, guess=guess) for item, (slip, guess) in own}
+        print(
+            f"{count:8}: {Session(course, KstParameters(items=fitted)).microseconds():.1f}", end=""
+        )
+    print()
+
+
+def listed(data):
+    print("eig µs on 30 skills, against plain numpy over the listed states (target: 5 times)")
+    print("  states  as graph  as list    numpy  times  knowledgespaces")
+    for needs in 1.9, 1.0:
+        course, states = random_course(30, needs), [0]
+        for skill, (required,) in enumerate(Structure(course).clauses):
+            states += [state | 1 << skill for state in states if state & required == required]
+        names = [[str(skill) for skill in members(state)] for state in states]
+        as_list = Course(id="list", skills=[{"id": n} for n in range(30)], states=names)
+        ours = Session(course).microseconds(), Session(as_list).microseconds()
+        plain = plain_numpy(np.array(states) >> np.arange(30)[:, None] & 1)
+        peer = f"{knowledgespaces(names):17.0f}" if len(states) < 20_000 else ""
+        print(
+            f"{len(states):8}{ours[0]:10.1f}{ours[1]:9.1f}{plain:9.0f}{plain / max(ours):7.0f}{peer}"
+        )
+
+
+def plain_numpy(holds):
+    def h(p):
+        return entr(p) + entr(1 - p)
+
+    table = holds.astype(float)
+    likelihoods = np.where(holds, 0.1, 0.8), np.where(holds, 0.9, 0.2)
+
+    def work():
+        posterior, item = np.ones(table.shape[1]), 0
+        for question in range(QUESTIONS):
+            posterior *= likelihoods[question % 2][item]
+            posterior /= posterior.sum()
+            p = table @ posterior
+            item = np.argmax(h(0.2 + 0.7 * p) - p * h(0.1) - (1 - p) * h(0.2))
+            posterior.max()
+
+    return 1e6 * cpu(work)[0] / QUESTIONS
+
+
+def knowledgespaces(states):
+    from knowledgespaces import assessment as peer
+
+    def work():
+        updated = uniform.update("7", True)
+        return peer.select_item_eig(updated), peer.is_converged(updated)
+
+    uniform = public.peer_posterior(states, 0.1, 0.2)
+    return 1e6 * cpu(work, 2)[0]
+
+
+def approximation(data):
+    print("marginal error against exact inference after 0 to 30 answers (target: mean 0.03)")
+    print(f"{'':34}prior    mean  worst learner")
+    dense = public.course_from(data, *public.GRAPHS["Marble, dense"])
+    order = np.argsort(depths(Structure(dense).clauses), kind="stable")[:CHECKABLE]
+    first = Course(id="first", skills=[dense.skills[skill] for skill in order])
+    metacademy = public.course_from(data, *public.GRAPHS["Metacademy"])
+    for name, course in ("Metacademy", metacademy), (f"Marble, dense: first {CHECKABLE}", first):
+        structure = Structure(course)
+        rules = tuple(find_rules(structure.clauses, []))
+        exact = lay_out(compile_rules(rules, structure.size, 3_000_000), Layout(course))
+        for prior in None, "uniform":
+            chosen = course.model_copy(update={"prior": prior})
+            session = Session(chosen)
+            session.run()
+            ours, errors = session.assessor.belief, []
+            assert exact.exact and not ours.exact
+            set_prior(exact, choose_prior(chosen, DEFAULTS, structure), np.empty(0))
+            for n, (evidence, asked) in enumerate(
+                zip(session.evidence, session.asked, strict=True)
+            ):
+                later = asked[n % 4 * 10 : QUESTIONS]
+                evidence[session.layout.item_map.variable[later[later >= 0]]] = 0.0
+                for belief in ours, exact:
+                    infer(belief, evidence, True)
+                errors.append(abs(ours.marginals - exact.marginals).mean())
+            print(f"{name:31}{prior or 'graded':>8}{np.mean(errors):8.4f}{max(errors):15.4f}")
+
+
+def fits(data):
+    print("BLIM log-likelihood, with priors and bounds off (target: pks's, within 0.01)")
+    for name, reference in public.LOG_LIKELIHOODS.items():
+        print(f"{name:22}{public.plain_log_likelihood(data, name):11.4f}   pks {reference:.4f}")
+    course = public.course_from(data, *public.GRAPHS["Junyi"])
+    train, test = (read_log(data / f"junyi/{n}.csv").answers(course) for n in ("train", "test"))
+    seconds, fitted = cpu(lambda: fit_kst(course, train), 1)
+    before, after = (public.held_out_auc(course, p, train, test) for p in (DEFAULTS, fitted))
+    print(f"Junyi AUC: {before:.4f} unfitted, {after:.4f} fitted in {seconds:.1f} s (target: 0.81)")
+
+
+def main():
+    parts = {part.__name__: part for part in (curricula, items, listed, approximation, fits)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=", ".join(parts))
+    data = os.environ.get("KST_TUTOR_DATA", Path(__file__).parents[3] / "shared" / "data")
+    parser.add_argument("--data", type=Path, default=data)
+    arguments = parser.parse_args()
+    Session(random_course(5, 1)).run()  # compiles the kernels
+    for name in arguments.parts or parts:
+        parts[name](arguments.data)
+        print(flush=True)
+
+
+if __name__ == "__main__":
+    main()

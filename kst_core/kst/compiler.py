@@ -5,16 +5,17 @@ from functools import lru_cache
 
 from kst_core.kst.circuit import LEAF, ZERO
 from kst_core.kst.diagram import Diagram
-from kst_core.kst.elimination import branches, min_fill, narrow
+from kst_core.kst.elimination import branches, least_needed, min_fill, narrow
 from kst_core.kst.rules import Rule, gather
 
 # Sizes beyond the few nodes that each variable needs anyway. An approximate circuit is run
 # several times for each answer, so it has to be smaller.
-EXACT_NODES = 60_000
-APPROXIMATE_NODES = 8_000
+EXACT_NODES = 40_000
+APPROXIMATE_NODES = 2_000
 _NODES_PER_VARIABLE = 4
 _CONTEXTS_PER_NODE = 4
-_WIDTHS = (32, 24, 20, 17, 14, 12, 10, 8, 6, 4, 2, 1, 0)
+_WIDTHS = (24, 16, 12, 10, 8, 7, 6, 5, 4, 3, 2, 1, 0)
+_MANY_SETS, _WIDEST_SETS = 500, 12
 _FAN_IN = 8
 
 Arm = list[int] | None
@@ -24,19 +25,36 @@ Arm = list[int] | None
 @lru_cache(maxsize=16)
 def compile_rules(rules: tuple[Rule, ...], variables: int, nodes: int = EXACT_NODES) -> Diagram:
     """The exact diagram if it has at most about `nodes`, else one that drops a few rules."""
-    kept, widths, loose = list(rules), iter(_WIDTHS), set[int]()
-    while True:
-        order = min_fill((v for v in range(variables) if v not in loose), kept)
-        budget = nodes + _NODES_PER_VARIABLE * len(order)
-        children = branches(order, kept)
-        arms = _search(_Contexts(order, kept, variables), children, budget * _CONTEXTS_PER_NODE)
-        if arms and len((diagram := _assemble(arms, children, variables)).nodes) <= budget:
-            diagram.dropped = sorted(set(rules).difference(kept))
-            return diagram
-        before, nodes = len(kept), min(nodes, APPROXIMATE_NODES)
+    kept, widths = list(rules), iter(_WIDTHS)
+    sets = [rule for rule in rules if rule.defines]
+    if len(sets) > _MANY_SETS:
+        # Sets rule no state out, so a tangle of them is hopeless, and slow to find so by search.
+        sets = narrow(min_fill(range(variables), sets), sets, _WIDEST_SETS)
+        kept = [rule for rule in rules if not rule.defines] + sets
+
+    def reorder() -> list[int]:
+        loose = {rule.head for rule in set(rules).difference(kept) if rule.defines}
+        return min_fill((v for v in range(variables) if v not in loose), kept)
+
+    order, cheap = reorder(), min(nodes, APPROXIMATE_NODES)
+    diagram = _attempt(order, kept, variables, nodes if len(kept) == len(rules) else cheap)
+    if not diagram and len(kept) == len(rules) and any(len(rule.ways) > 1 for rule in rules):
+        diagram = _attempt(least_needed(order, kept), kept, variables, nodes)
+    while not diagram:
+        before = len(kept)
         while len(kept) == before:
             kept = narrow(order, kept, next(widths))
-        loose = {rule.head for rule in set(rules).difference(kept) if rule.defines}
+        order = reorder()
+        diagram = _attempt(order, kept, variables, cheap)
+    diagram.dropped = sorted(set(rules).difference(kept))
+    return diagram
+
+
+def _attempt(order: list[int], rules: list[Rule], variables: int, nodes: int) -> Diagram | None:
+    budget, children = nodes + _NODES_PER_VARIABLE * len(order), branches(order, rules)
+    arms = _search(_Contexts(order, rules, variables), children, budget * _CONTEXTS_PER_NODE)
+    diagram = _assemble(arms, children, variables) if arms else None
+    return diagram if diagram and len(diagram.nodes) <= budget else None
 
 
 class _Contexts:

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from heapq import heapify, heappop, heappush
+from itertools import chain
 
 from kst_core.kst.rules import Rule
 
@@ -12,17 +13,16 @@ _WIDEST = 64  # with more neighbours than this, counting the fill costs more tha
 def min_fill(variables: Iterable[int], rules: list[Rule]) -> list[int]:
     """Repeatedly remove the variable whose neighbours lack the fewest links among themselves.
 
-    Of equals, the one that the fewest ways need goes first, so that the search, which runs the
-    other way, decides early what most rules hang on.
+    Of equals, the least needed goes first.
     """
-    needed = Counter(variable for rule in rules for way in rule.ways for variable in way)
+    needed = _need(rules)
     near: dict[int, set[int]] = {variable: set() for variable in variables}
     for rule in rules:
         linked = rule.variables
         for variable in linked:
             near[variable] |= linked - {variable}
 
-    def cost(variable: int) -> tuple[int, int, int, int]:
+    def cost(variable: int) -> tuple[int, int, float, int]:
         others = near[variable]
         fill = len(others) ** 2
         if len(others) <= _WIDEST:
@@ -48,6 +48,23 @@ def min_fill(variables: Iterable[int], rules: list[Rule]) -> list[int]:
             costs[other] = cost(other)
             heappush(heap, costs[other])
     return order
+
+
+def least_needed(variables: Iterable[int], rules: list[Rule]) -> list[int]:
+    """The search runs the other way, so this has it decide early what most rules hang on.
+
+    It beats min-fill where choices of ways link nearly every skill with every other.
+    """
+    return sorted(variables, key=_need(rules).__getitem__)
+
+
+def _need(rules: list[Rule]) -> dict[int, float]:
+    """For each variable, the sum over the rules of the share of their ways that need it."""
+    need: dict[int, float] = defaultdict(float)
+    for rule in rules:
+        for variable in chain(*rule.ways):
+            need[variable] += 1 / len(rule.ways)
+    return need
 
 
 def branches(order: list[int], rules: list[Rule]) -> dict[int, list[int]]:

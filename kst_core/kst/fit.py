@@ -14,6 +14,7 @@ from kst_core.kst.expect import Counts, expect
 from kst_core.kst.fit_prior import FixedPrior, prior_to_fit
 from kst_core.kst.lanes import lane_rows
 from kst_core.kst.loose import ROUNDS
+from kst_core.kst.network import by_pointer
 from kst_core.kst.parameters import ErrorRates, KstParameters
 from kst_core.kst.sample import first_meetings
 from kst_core.layout import Layout
@@ -129,7 +130,9 @@ class _Blim:
         leaves = lane_rows(len(self.belief.circuit.leaves))
         counts = Counts(np.zeros(self.given.size), leaves, lane_rows(1))
         ratios, evidence = (within - beyond).ravel(), np.zeros(len(self.belief.marginals))
-        gain = expect(self.belief, self.patterns, self.variables, ratios, evidence, counts)
+        gain = expect(
+            by_pointer(self.belief), self.patterns, self.variables, ratios, evidence, counts
+        )
         return float(-(gain + (self.given * beyond).sum()) / self.given.sum()), counts
 
     def improve(self, counts: Counts, method: _Method) -> None:

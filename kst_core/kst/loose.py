@@ -12,7 +12,7 @@ from kst_core.jit import Floats, Ints, Rows, kernel
 from kst_core.kst.circuit import DROPPED, LEAF, LN2, Circuit, fall, rise, set_leaf
 from kst_core.kst.lanes import LANES, Lanes, exponent, load, mantissa, maximum, store
 
-ROUNDS = 4
+ROUNDS = 3
 _STRONGEST = 14.0  # nats. A stronger message could not be divided out of a marginal again
 _LEAST_ODDS = 1e-100
 
@@ -138,4 +138,5 @@ def set_marginal(flows: Floats, loose: Loose, variable: int) -> Lanes:
         for k in range(rule.first, rule.last):
             store(loose.cavities, k, load(flows, LEAF + loose.literals[k].skill))
     all_hold = _all_but(loose.cavities, rule.first, rule.last, -1)
-    return rule.factor * all_hold / (1.0 + (rule.factor - 1.0) * all_hold)
+    factor: float = rule.factor
+    return factor * all_hold / (1.0 + (factor - 1.0) * all_hold)

@@ -1,7 +1,10 @@
 """From a structure and a prior to the arrays of a `Belief`."""
 
+from typing import TypeVar, cast
+
 import numpy as np
 
+from kst_core.box import Box
 from kst_core.jit import Floats, Ints
 from kst_core.kst.belief import Belief, infer
 from kst_core.kst.circuit import DROPPED, LEAF, LOG_Z, OFFSET, ONE, ZERO, Circuit
@@ -22,6 +25,13 @@ LITERAL = np.dtype([("skill", "i4"), ("held", "i4")])
 
 _NOTHING = -1e18  # the exponent of zero
 _RESTING_RUNS = 12
+
+T = TypeVar("T")
+
+
+def by_pointer(value: T) -> T:
+    """The tuple as the engine hands it to kernels, so that they are compiled only once."""
+    return cast(T, Box(value))
 
 
 def skill_sets(layout: Layout) -> list[list[int]]:
@@ -79,7 +89,7 @@ def lay_out(diagram: Diagram, layout: Layout) -> Belief:
 
 def _loosen(diagram: Diagram, skills: int, variables: int) -> Loose:
     """A dropped choice of ways is no conjunction, so only placement enforces it."""
-    rules, literals = [], list[tuple[int, bool]]()
+    rules, literals = list[tuple[int, int, int, float]](), list[tuple[int, bool]]()
     rule_of = np.full(variables, -1, np.int32)
     for head, (way, *others), defines in diagram.dropped:
         first = len(literals)
@@ -99,7 +109,7 @@ def _loosen(diagram: Diagram, skills: int, variables: int) -> Loose:
 
 def log_totals(circuit: Circuit) -> Floats:
     """For each level, the log of the total weight of the states."""
-    return np.add(circuit.levels[LOG_Z], circuit.levels[DROPPED])
+    return circuit.levels[LOG_Z, :] + circuit.levels[DROPPED, :]
 
 
 def set_prior(belief: Belief, prior: Prior, state_weights: Floats) -> None:
@@ -113,11 +123,11 @@ def set_prior(belief: Belief, prior: Prior, state_weights: Floats) -> None:
     leaves[::2], leaves[1::2] = 2 * mantissas, exponents - 1
     circuit.leaves["evidence"], circuit.blocks["stale"] = 0.0, True
 
-    nothing = np.zeros(len(belief.marginals))
+    boxed, nothing = by_pointer(belief), np.zeros(len(belief.marginals))
     loose.messages[:] = circuit.levels[OFFSET] = 1.0
     for _ in range(1 if belief.exact else _RESTING_RUNS):
         loose.resting[:] = loose.messages
-        infer(belief, nothing, True)
+        infer(boxed, nothing, True)
     with np.errstate(divide="ignore"):
         circuit.levels[OFFSET] = np.log(prior.shares) - log_totals(circuit)
-    infer(belief, nothing, True)
+    infer(boxed, nothing, True)

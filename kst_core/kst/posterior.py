@@ -12,6 +12,7 @@ from kst_core.jit import Floats
 from kst_core.kst.assess import Assessor, converged, observe, place
 from kst_core.kst.bank import build_bank
 from kst_core.kst.entropy import find_contrasts
+from kst_core.kst.network import by_pointer
 from kst_core.kst.parameters import KstParameters
 from kst_core.kst.policies import INFORMATIVE, POLICIES
 from kst_core.kst.select import TIE, Bank, score_all
@@ -39,7 +40,8 @@ class Posterior:
         self._evidence = np.zeros(len(self._layout.variables))
         self._scope = np.ones(len(course.skills), bool)
         self._bank = cache(self._build_bank)
-        self._stale = False
+        self._boxed, self._stale = by_pointer(self._assessor), False
+        self._circuit = by_pointer(self._assessor.belief.circuit)
 
     def reset(self) -> None:
         """Go back to the prior. This is much quicker than making a new posterior."""
@@ -55,27 +57,27 @@ class Posterior:
 
     def marginals(self) -> dict[str, float]:
         """The probability that the learner has each skill."""
-        marginals = self._current().belief.marginals.tolist()
+        marginals = self._marginals().tolist()
         return dict(zip(self._layout.skill_ids, marginals, strict=False))
 
     def p_correct(self, item: str) -> float:
         """The probability of a right answer."""
         row = self._assessor.items[self._indexes([item])[0]]
-        p = self._current().belief.marginals[row["variable"]]
+        p = self._marginals()[row["variable"]]
         return float(p * (1 - row["slip"]) + (1 - p) * row["guess"])
 
     def entropy(self) -> float:
         """In bits."""
-        return place(self._current(), self._evidence, self._scope)[1]
+        return place(self._observed(), self._evidence, self._scope)[1]
 
     def likeliest(self) -> tuple[list[str], float]:
         """The state that placement would grant, and its probability."""
-        probability, _ = place(self._current(), self._evidence, self._scope)
+        probability, _ = place(self._observed(), self._evidence, self._scope)
         return self._names(self._assessor.state.nonzero()[0]), probability
 
     def converged(self) -> bool:
         """Whether the course's stopping rule holds."""
-        return converged(self._current(), self._evidence, self._scope)
+        return converged(self._observed(), self._evidence, self._scope)
 
     def fringes(self) -> tuple[list[str], list[str]]:
         """The likeliest state's inner fringe, and its outer one: what is ready to be learned."""
@@ -116,20 +118,24 @@ class Posterior:
             return tied[0]
         return Random(self._evidence.tobytes() if seed is None else seed).choice(tied)
 
-    def _current(self) -> Assessor:
+    def _observed(self) -> Assessor:
+        """What to hand to a kernel, brought up to date with the answers."""
         if self._stale:
-            observe(self._assessor, self._evidence, True)
+            observe(self._boxed, self._evidence, True)
             self._stale = False
-        return self._assessor
+        return self._boxed
+
+    def _marginals(self) -> Floats:
+        self._observed()
+        return self._assessor.belief.marginals
 
     def _scores(self, bank: Bank) -> Floats:
-        assessor = self._current()
-        belief = assessor.belief
+        assessor, marginals = self._assessor, self._marginals()
         if bank.policy == INFORMATIVE:
-            find_contrasts(belief.circuit, assessor.spare, belief.marginals, assessor.contrasts)
+            find_contrasts(self._circuit, assessor.spare, marginals, assessor.contrasts)
         scores = np.empty(len(assessor.items))
         variables = self._layout.item_map.variable
-        score_all(bank, belief.marginals[variables], assessor.contrasts[variables], scores)
+        score_all(bank, marginals[variables], assessor.contrasts[variables], scores)
         return scores
 
     def _build_bank(self, policy: Policy) -> Bank:

@@ -84,6 +84,6 @@ def _groups(edges: Iterable[Edge]) -> Iterator[tuple[list[int], list[int]]]:
     import networkx as nx
 
     graph = nx.condensation(nx.DiGraph(edges))
-    groups = {node: sorted(group) for node, group in graph.nodes(data="members")}
+    groups = {node: sorted(graph.nodes[node]["members"]) for node in graph}
     for node in reversed(list(nx.topological_sort(graph))):
         yield groups[node], sorted(groups[target][0] for target in graph[node])

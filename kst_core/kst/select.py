@@ -105,7 +105,11 @@ def _shortlist(bank: Bank, marginals: Floats, contrasts: Floats, wanted: Bools, 
                 break
             depth -= 1
             box, worth = stack[depth].box, stack[depth].score
-    return count
+    kept = 0
+    for n in range(count):
+        bank.found[kept].box, bank.found[kept].score = bank.found[n].box, bank.found[n].score
+        kept += bank.found[n].score >= floor
+    return kept
 
 
 @kernel

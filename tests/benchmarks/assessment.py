@@ -11,9 +11,10 @@ from pathlib import Path
 import numpy as np
 from scipy.special import entr
 
+from kst_core.box import Box
 from kst_core.course import Assessment, Course
 from kst_core.files.logs import read_log
-from kst_core.jit import box, compiled
+from kst_core.jit import compiled
 from kst_core.kst.assess import CONTINUE, marginal, observe, review
 from kst_core.kst.belief import infer
 from kst_core.kst.compiler import compile_rules
@@ -75,7 +76,7 @@ class Session:
         course = course.model_copy(update={"assessment": Assessment(**settings)})
         self.structure, self.layout = structure, layout = Structure(course), Layout(course)
         self.assessor = build_assessor(course, parameters, layout, structure)
-        random = np.random.default_rng(1)
+        self.boxed, random = Box(self.assessor), np.random.default_rng(1)
         self.truth = np.zeros((LEARNERS, structure.size), bool)
         order = np.argsort(depths(structure.clauses) + random.random(structure.size) * 3)
         for state, reach in zip(self.truth, np.linspace(0, 1, LEARNERS), strict=True):
@@ -92,7 +93,7 @@ class Session:
         self.evidence = np.zeros(self.truth.shape)
         room = np.ones(self.structure.size, bool), np.zeros(4, np.int32)
         arrays = self.truth, self.luck, self.evidence, self.asked, *room
-        return assess(box(self.assessor), *arrays, everything)
+        return assess(self.boxed, *arrays, everything)
 
     def microseconds(self, everything=True):
         self.run()
@@ -145,7 +146,7 @@ def items(data):
 def listed(data):
     print("eig µs on 30 skills, against plain numpy over the listed states (target: 5 times)")
     print("  states  as graph  as list    numpy  times  knowledgespaces")
-    for needs in 1.9, 1.0:
+    for needs in 1.9, 1.2:
         course, states = random_course(30, needs), [0]
         for skill, (required,) in enumerate(Structure(course).clauses):
             states += [state | 1 << skill for state in states if state & required == required]
@@ -154,9 +155,8 @@ def listed(data):
         ours = Session(course).microseconds(), Session(as_list).microseconds()
         plain = plain_numpy(np.array(states) >> np.arange(30)[:, None] & 1)
         peer = f"{knowledgespaces(names):17.0f}" if len(states) < 20_000 else ""
-        print(
-            f"{len(states):8}{ours[0]:10.1f}{ours[1]:9.1f}{plain:9.0f}{plain / max(ours):7.0f}{peer}"
-        )
+        print(f"{len(states):8}{ours[0]:10.1f}{ours[1]:9.1f}{plain:9.0f}", end="")
+        print(f"{plain / max(ours):7.0f}{peer}")
 
 
 def plain_numpy(holds):
@@ -205,7 +205,7 @@ def approximation(data):
             session = Session(chosen)
             session.run()
             ours, errors = session.assessor.belief, []
-            assert exact.exact and not ours.exact
+            assert exact.exact and not ours.exact, "there is nothing to compare"
             set_prior(exact, choose_prior(chosen, DEFAULTS, structure), np.empty(0))
             for n, (evidence, asked) in enumerate(
                 zip(session.evidence, session.asked, strict=True)
@@ -213,7 +213,7 @@ def approximation(data):
                 later = asked[n % 4 * 10 : QUESTIONS]
                 evidence[session.layout.item_map.variable[later[later >= 0]]] = 0.0
                 for belief in ours, exact:
-                    infer(belief, evidence, True)
+                    infer(Box(belief), evidence, True)
                 errors.append(abs(ours.marginals - exact.marginals).mean())
             print(f"{name:31}{prior or 'graded':>8}{np.mean(errors):8.4f}{max(errors):15.4f}")
 

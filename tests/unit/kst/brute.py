@@ -1,12 +1,13 @@
 """Knowledge Space Theory by enumeration, and random courses to compare it on."""
 
-from itertools import combinations
+from itertools import combinations, count
 
 import numpy as np
 from hypothesis import strategies as st
 from scipy.special import entr, log_softmax, logsumexp, softmax
 
 from kst_core.course import Course
+from kst_core.events import Event
 
 
 def all_states(course):
@@ -124,3 +125,19 @@ def courses(draw, listed=None, **assessment):
 def answers_to(course, most=8):
     ids = st.sampled_from([item.id for item in course.all_items])
     return st.lists(st.tuples(ids, st.booleans()), max_size=most)
+
+
+def chain(length, **more):
+    skills = [{"id": f"s{n}", "requires": [f"s{n - 1}"] if n else []} for n in range(length)]
+    return Course(id="chain", skills=skills, **more)
+
+
+def placement(tutor, learner, is_right):
+    """The convergence record of a learner whose nth answer is `is_right(n)`."""
+    for n in count():
+        item = tutor.next_item(learner)["item_id"]
+        course = tutor.model.course.id
+        event = Event(str(n), learner, course_id=course, item_id=item, correct=is_right(n))
+        for record in tutor.apply([event]):
+            if record["type"] == "convergence":
+                return record

@@ -13,16 +13,11 @@ from kst_core.kst.parameters import KstParameters, Level, SkillPrior
 from kst_core.kst.policies import POLICIES
 from kst_core.kst.posterior import Posterior
 from kst_core.kst.summary import summarise
-from tests.unit.kst.brute import Enumerated, answers_to, courses
+from tests.unit.kst.brute import Enumerated, answers_to, chain, courses
 
 
 def exactly(value):
     return approx(value, abs=1e-9, rel=0)
-
-
-def chain(length, **more):
-    skills = [{"id": f"s{n}", "requires": [f"s{n - 1}"] if n else []} for n in range(length)]
-    return Course(id="chain", skills=skills, **more)
 
 
 def answered(course, answers, prior=None):

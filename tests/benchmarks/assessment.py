@@ -32,7 +32,7 @@ from tests.unit.kst import public
 
 LEARNERS, QUESTIONS = 40, 30
 TARGETS = {"Junyi": 50, "Marble, all": 150, "Metacademy": 1000, "Marble, dense": 1000}
-CHECKABLE = 300  # the shallowest skills of the dense graph, on which exact inference still fits
+CHECKABLE = 330  # the shallowest skills of the dense graph, on which exact inference still fits
 DEFAULTS = KstParameters()
 
 

@@ -56,11 +56,13 @@ def test_dropped_rules_still_shape_the_posterior_and_bind_placement(cramp, needs
         assert mask(map(int, rough.likeliest()[0])) in structure
 
 
-def test_a_dropped_skill_set_that_closes_no_loop_loses_nothing(cramp):
+def test_a_dropped_skill_set_that_closes_no_loop_loses_nothing(cramp, monkeypatch):
     items = [{"id": skills, "skills": [*skills]} for skills in ("abc", "cde", "efg", "ghi")]
     course = Course(id="set", skills=[{"id": skill} for skill in "abcdefghi"], items=items)
     exact = Posterior(course)
-    cramp(2)
+    cramp(4)
+    monkeypatch.setattr(compiler, "_MANY_SETS", 0)
+    monkeypatch.setattr(compiler, "_WIDEST_SETS", 0)
     rough = Posterior(course)
     assert not summarise(course).exact
     for posterior in exact, rough:

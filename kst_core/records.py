@@ -1,7 +1,6 @@
 """What the tutor publishes."""
 
 from datetime import datetime
-from functools import partial
 from typing import Literal
 
 import orjson
@@ -90,4 +89,8 @@ class Rejected(TypedDict):
 
 Record = Mastery | Recommendation | Convergence | GoalMastered | Erased
 
-encode = partial(orjson.dumps, option=orjson.OPT_NAIVE_UTC | orjson.OPT_UTC_Z)
+_IN_UTC = orjson.OPT_NAIVE_UTC | orjson.OPT_UTC_Z
+
+
+def encode(record: object) -> bytes:
+    return orjson.dumps(record, None, _IN_UTC)

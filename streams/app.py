@@ -1,6 +1,7 @@
 """The worker: a Faust application with the tutor agent, its timers and the HTTP server."""
 
 import asyncio
+import gc
 import signal
 from contextlib import AsyncExitStack, suppress
 from tempfile import TemporaryDirectory
@@ -83,6 +84,7 @@ async def run_worker(settings: Settings) -> None:
         tutor = Tutor(system, await stack.enter_async_context(open_consumer(settings, **group)))
         await stack.enter_async_context(serve(tutor))
         app = build_app(tutor, stack.enter_context(TemporaryDirectory()))
+        gc.freeze()  # what is loaded by now stays, so no collection need pause to walk it
         await _run_until_stopped(app, tutor)
 
 

@@ -1,7 +1,7 @@
 """One partition's share of a batch, from Kafka's records to outputs and a commit. No I/O."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from kst_core.engine import Result, fingerprint, step
 from kst_core.events import Event, Rejection, parse_event
 from kst_core.model import Model
-from kst_core.records import encode
+from kst_core.records import Record, Rejected, encode
 from kst_core.report import rejected
 from streams.kafka.feed import Fetch
 from streams.kafka.partitioner import home
@@ -38,14 +38,14 @@ class Batch:
     """Records before the offset `published` change state silently: their outputs are out already.
 
     Attributes:
-        outputs: messages by output topic, in order.
+        outputs: records by output topic, in order.
         forwards: messages for other partitions of the responses topic.
     """
 
     def __init__(self, fetch: Fetch, topics: Topics, homes: int, published: int) -> None:
         self.fetch = fetch
         self.runs = [Run(silent=fetch.start < published)]
-        self.outputs: defaultdict[str, list[Message]] = defaultdict(list)
+        self.outputs: defaultdict[str, list[Record | Rejected]] = defaultdict(list)
         self.forwards: defaultdict[int, list[Message]] = defaultdict(list)
         self.counts: defaultdict[str, int] = defaultdict(int)
         self._topics = topics
@@ -70,8 +70,7 @@ class Batch:
         run.result = result
         outputs, topic_for = self.outputs, self._topics.for_type
         for record in result.records:
-            message = record["learner_id"].encode(), encode(record), None
-            outputs[topic_for[record["type"]]].append(message)
+            outputs[topic_for[record["type"]]].append(record)
 
         states = snapshot.learners.states
         for applied in result.applied:
@@ -98,7 +97,7 @@ class Batch:
             self.counts["rejected"] += 1
             if record.offset >= self._published:
                 notice = rejected(record.partition, record.offset, record.value or b"", why)
-                self.outputs[self._topics.rejected].append((None, encode(notice), None))
+                self.outputs[self._topics.rejected].append(notice)
         snapshot.mark.offset = self.fetch.end
         for outcome, count in self.counts.items():
             snapshot.mark.counts[outcome] += count
@@ -141,6 +140,13 @@ class Batch:
         else:
             why = Rejection("unknown_version", "type: only kst-tutor itself may write activate")
             self._rejected.append((record, why))
+
+
+def messages(records: Iterable[Record | Rejected]) -> Iterator[Message]:
+    """Encoded only as they are sent: orjson leaves kilobytes of slack behind each record."""
+    for record in records:
+        key = None if record["type"] == "rejected" else record["learner_id"].encode()
+        yield key, encode(record), None
 
 
 def _activation(record: ConsumerRecord) -> Activation | None:

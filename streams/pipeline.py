@@ -1,15 +1,19 @@
 """One batch, in five steps. The worker and `replay` both run it."""
 
+import asyncio
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 
 from kst_core.model import Model
-from streams.batch import Batch
+from streams.batch import Batch, messages
 from streams.kafka.feed import Fetch
 from streams.kafka.publisher import Message
 from streams.store.store import Commit, Snapshot, Store
 from streams.system import System
+
+_LARGE = 500  # records
 
 
 @dataclass
@@ -33,8 +37,19 @@ class Pipeline:
         self.store = store
 
     async def process(self, fetches: Sequence[Fetch]) -> Progress:
-        topics, homes = self.system.topics, self.store.origin.homes
+        """Small fetches share their round trips. Large ones go each on their own, so that one
+        is computed while Redis and Kafka work on another."""
         progress = Progress()
+        groups = [[fetch] for fetch in fetches if len(fetch.records) >= _LARGE]
+        groups.append([fetch for fetch in fetches if len(fetch.records) < _LARGE])
+        work = (self._process(group, progress) for group in groups if group)
+        for failure in await asyncio.gather(*work, return_exceptions=True):
+            if failure:
+                raise failure
+        return progress
+
+    async def _process(self, fetches: Sequence[Fetch], progress: Progress) -> None:
+        topics, homes = self.system.topics, self.store.origin.homes
 
         # 1. Validate the records.
         fetched = [Batch(f, topics, homes, self.published(f.partition)) for f in fetches]
@@ -51,7 +66,7 @@ class Pipeline:
                 batches.append(batch)
                 commits.append(await self._compute(batch, snapshot))
         if not batches:
-            return progress
+            return
 
         # 4. Publish, and wait for the acknowledgements.
         await self.publish(batches)
@@ -64,7 +79,6 @@ class Pipeline:
                 self.committed(batch.fetch)
             else:
                 progress.stale.append(batch.fetch.partition)
-        return progress
 
     def published(self, partition: int) -> int:
         """The offset before which records are applied silently."""
@@ -75,13 +89,14 @@ class Pipeline:
 
     async def publish(self, batches: Sequence[Batch]) -> None:
         system = self.system
-        outbox: defaultdict[tuple[str, int], list[Message]] = defaultdict(list)
+        outbox: defaultdict[tuple[str, int], list[Iterable[Message]]] = defaultdict(list)
         for batch in batches:
-            for topic, messages in batch.outputs.items():
-                outbox[topic, batch.fetch.partition % system.sizes[topic]] += messages
-            for partition, messages in batch.forwards.items():
-                outbox[system.topics.responses, partition] += messages
-        await system.publisher.send(outbox)
+            for topic, records in batch.outputs.items():
+                outbox[topic, batch.fetch.partition % system.sizes[topic]].append(messages(records))
+            for partition, forwards in batch.forwards.items():
+                outbox[system.topics.responses, partition].append(forwards)
+        if outbox:
+            await system.publisher.send({to: chain(*parts) for to, parts in outbox.items()})
 
     def committed(self, fetch: Fetch) -> None:
         self.system.journal.note_published(fetch.partition, fetch.end)

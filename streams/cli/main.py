@@ -1,11 +1,14 @@
 """The entry point. Commands import what they need when they run, so that starting stays quick."""
 
+import gc
 import sys
 
 import typer
 
 from kst_core.errors import TutorError
 from streams.cli import course, demo, evaluate, fit, logs, operate, schema, serve, simulate
+
+_YOUNG_OBJECTS = 100_000  # more than the largest batch makes
 
 app = typer.Typer(
     help="A streaming tutor backend: BKT mastery and KST assessment on Kafka and Redis.",
@@ -19,7 +22,11 @@ app.add_typer(course.app, name="course")
 
 
 def main() -> None:
+    # A batch's objects die by reference count, so looking for cycles among them is wasted.
+    gc.set_threshold(_YOUNG_OBJECTS)
     try:
         app(prog_name="kst-tutor")
     except (TutorError, OSError) as error:
         sys.exit(f"kst-tutor: {error}")
+    finally:
+        gc.freeze()  # or leaving would take a last walk through all of numba's objects

@@ -1,7 +1,7 @@
 """Publishing in whole batches, and waiting until Kafka has them."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
 
 from aiokafka import AIOKafkaProducer
@@ -13,7 +13,7 @@ from streams.settings import Settings
 
 Message = tuple[bytes | None, bytes | None, int | None]
 """Key, value, and a timestamp in milliseconds (None for now)."""
-Outbox = Mapping[tuple[str, int], Sequence[Message]]
+Outbox = Mapping[tuple[str, int], Iterable[Message]]
 """Messages by topic and partition."""
 
 _BATCH_BYTES = 512 * 1024
@@ -72,7 +72,7 @@ class Publisher:
 
 
 async def _enqueue(
-    producer: AIOKafkaProducer, topic: str, partition: int, messages: Sequence[Message]
+    producer: AIOKafkaProducer, topic: str, partition: int, messages: Iterable[Message]
 ) -> tuple[list[asyncio.Future[RecordMetadata]], int]:
     """The acknowledgements to wait for, and the last message's place in the last batch."""
     acks = []
@@ -82,7 +82,7 @@ async def _enqueue(
             acks.append(await producer.send_batch(batch, topic, partition=partition))
             batch = producer.create_batch()
             batch.append(timestamp=timestamp, key=key, value=value)
-    if messages:
+    if batch.record_count():
         batch.close()
         acks.append(await producer.send_batch(batch, topic, partition=partition))
     return acks, batch.record_count() - 1

@@ -1,19 +1,16 @@
 """The worker's pipeline, run over the log into another key space."""
 
-import asyncio
-import gc
 import re
 import sys
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 
-import orjson
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
 from kst_core.errors import TutorError
 from kst_core.model import Model
-from streams.batch import Batch
+from streams.batch import Batch, messages
 from streams.kafka.clients import open_consumer
 from streams.kafka.describe import describe
 from streams.kafka.feed import Feed, Fetch
@@ -25,8 +22,6 @@ from streams.ops.space import Space
 from streams.pipeline import Pipeline
 from streams.settings import PREFIX_PATTERN
 from streams.system import System
-
-_OBJECTS_PER_COLLECTION = 50_000  # more than a batch holds, so that its objects die unvisited
 
 
 class Replay(Pipeline):
@@ -81,12 +76,10 @@ class Replay(Pipeline):
         while behind:
             await self.space.require_room(list(behind))
             fetches = [_cut(fetch, targets[fetch.partition]) for fetch in await feed.poll()]
-            # One batch for each partition, so that Redis works on one while Python does another.
-            results = await asyncio.gather(*(self.process([fetch]) for fetch in fetches))
-            for fetch, progress in zip(fetches, results, strict=True):
-                if progress.stale:
-                    feed.relocate(progress.stale)
-                elif fetch.end >= targets[fetch.partition]:
+            stale = (await self.process(fetches)).stale
+            feed.relocate(stale)
+            for fetch in fetches:
+                if fetch.partition not in stale and fetch.end >= targets[fetch.partition]:
                     feed.consumer.pause(behind.pop(fetch.partition))
                     del feed.positions[fetch.partition]
 
@@ -105,13 +98,13 @@ class Replay(Pipeline):
         outbox: defaultdict[tuple[str, int], list[Message]] = defaultdict(list)
         for batch in batches:
             partition = batch.fetch.partition
-            hidden = {who.encode() for who in self.space.withheld(partition) | self._leaving}
+            hidden = self.space.withheld(partition) | self._leaving
             for live, (topic, size) in self._outputs.items():
-                outbox[topic, partition % size] += [
-                    message
-                    for message in batch.outputs.get(live, ())
-                    if message[0] not in hidden or _announces_erasure(message)
-                ]
+                outbox[topic, partition % size] += messages(
+                    record
+                    for record in batch.outputs.get(live, ())
+                    if record["type"] == "erased" or record.get("learner_id") not in hidden
+                )
         if outbox:
             await self.system.publisher.send(outbox)
 
@@ -128,12 +121,7 @@ async def open_replay(system: System, space: Space) -> AsyncIterator[Replay]:
     async with open_consumer(system.settings, fetch_max_wait_ms=10) as consumer:
         replay = Replay(system, space, consumer)
         await replay.prepare()
-        usual = gc.get_threshold()
-        gc.set_threshold(_OBJECTS_PER_COLLECTION)
-        try:
-            yield replay
-        finally:
-            gc.set_threshold(*usual)
+        yield replay
 
 
 def _cut(fetch: Fetch, target: int) -> Fetch:
@@ -141,10 +129,6 @@ def _cut(fetch: Fetch, target: int) -> Fetch:
         return fetch
     records = [record for record in fetch.records if record.offset < target]
     return fetch._replace(end=max(fetch.start, target), records=records)
-
-
-def _announces_erasure(message: Message) -> bool:
-    return bool(orjson.loads(message[1] or b"")["type"] == "erased")
 
 
 def _check_log(where: str, start: int, target: int, first: int, end: int) -> None:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from kst_core.course import Course
 from kst_core.kst.structure import mask
 from kst_core.simulate.learners import SimulatedLearner
+from kst_core.wording import counted
 from streams.demo.tally import Tally
 
 
@@ -30,8 +31,8 @@ def accounts(sent: int, counts: dict[str, int], tally: Tally) -> Finding:
     text = (
         f"{sent:,} sent: {', '.join(f'{n:,} {name}' for name, n in outcomes.items())}"
         f"{f' ({causes})' if causes else ''}, {missing:,} unaccounted for\n"
-        f"{tally.recommendations:,} recommendations and mastery for {tally.answers:,} answers "
-        "came back"
+        f"received: {counted(tally.recommendations, 'recommendation')}, "
+        f"and mastery for {counted(tally.answers, 'answer')}"
     )
     received = tally.recommendations, tally.rejections.total()
     agree = received == (counts["applied"], counts["rejected"])
@@ -47,7 +48,7 @@ def placements(course: Course, tally: Tally, truths: dict[str, dict[str, int]]) 
         return [Finding("Placement", "no assessment came to an end", sound=not truths)]
     endings = Counter(placement["reason"] for placement in placed)
     lines = [
-        f"{len(placed):,} assessments ended: "
+        f"{counted(len(placed), 'assessment')} ended: "
         + ", ".join(f"{n:,} {reason}" for reason, n in endings.most_common())
     ]
     index = {skill.id: n for n, skill in enumerate(course.skills)}
@@ -91,10 +92,10 @@ def learning(
 def refit(attempt: dict[str, Any]) -> Finding:
     if attempt["outcome"] == "failed":
         return Finding("Refit", f"failed: {attempt['error']}", sound=False)
-    read = f"{attempt['answers']:,} answers of {attempt['learners']:,} learners"
+    read = f"{counted(attempt['answers'], 'answer')} of {counted(attempt['learners'], 'learner')}"
     before, after = attempt["previous_log_loss"], attempt["log_loss"]
     if before is None:
-        return Finding("Refit", f"{read} are too few to hold some out", shown=False)
+        return Finding("Refit", f"too little to hold some out: {read}", shown=False)
     if attempt["outcome"] != "activated":
         text = f"no fit to {read} clearly beat the held-out log loss of {before:.4f}"
         return Finding("Refit", text, shown=False)

@@ -10,6 +10,7 @@ from kst_core.course import Course
 from kst_core.errors import TutorError
 from kst_core.files.logs import Log
 from kst_core.simulate.learners import Population, SimulatedLearner
+from kst_core.wording import counted
 from streams.agents.refit import last_refit
 from streams.backfill import publish_log
 from streams.cli.progress import Report, progress, say
@@ -63,7 +64,7 @@ async def stream(system: System, course: Course, log: Log) -> list[Finding]:
     """A log's answers as live events, and then a refit."""
     await _publish(system, course)
     async with open_platform(system) as platform:
-        with step(f"Publishing {len(log):,} answers") as report:
+        with step(f"Publishing {counted(len(log), 'answer')}") as report:
             await publish_log(system, log, course.id, False, report)
         with step("The worker applies them") as report:
             counts = await platform.catch_up(report)
@@ -80,7 +81,8 @@ async def _publish(system: System, course: Course) -> None:
     """The course starts pinned, so that the refit sees the same answers on any machine."""
     await system.journal.append(Pin(course_id=course.id, pinned=True))
     await system.catalog.publish(Intent(course_id=course.id, source="publish"), course)
-    say(f"Published {course.id}: {len(course.skills):,} skills, {len(course.all_items):,} items")
+    sizes = counted(len(course.skills), "skill"), counted(len(course.all_items), "item")
+    say(f"Published {course.id}: {', '.join(sizes)}")
 
 
 async def _refit(system: System, course: Course) -> dict[str, Any]:

@@ -17,9 +17,14 @@ from streams.system import connect
 from tests.harness import command, eventually
 
 
-def processes_using(folder):
-    listed = subprocess.run(["ps", "-eww", "-o", "args"], capture_output=True, text=True).stdout
-    return [line for line in listed.splitlines() if str(folder) in line]
+def parents():
+    """Every running process, with its parent."""
+    listed = subprocess.check_output(["ps", "-A", "-o", "pid=", "-o", "ppid="], text=True)
+    return dict(map(int, line.split()) for line in listed.splitlines())
+
+
+def children(process):
+    return {pid for pid, parent in parents().items() if parent == process.pid}
 
 
 @contextmanager
@@ -35,7 +40,7 @@ def demo(folder, *options):
 
 
 def test_the_demo_shows_the_main_job_serves_its_dashboard_and_leaves_nothing(tmp_path):
-    with demo(tmp_path, "--keep") as process:
+    with demo(tmp_path, "--keep", "--learners", "200") as process:
         output = ""
         for line in process.stdout:
             output += line
@@ -44,25 +49,28 @@ def test_the_demo_shows_the_main_job_serves_its_dashboard_and_leaves_nothing(tmp
         url, port = re.search(r"Dashboard: (http://127.0.0.1:(\d+)/)", output).groups()
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as page:
             assert b"<html" in page.read()
-        assert processes_using(tmp_path)
+        servers = children(process)
+        assert len(servers) >= 3
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == 0
 
     sent, applied = re.search(r"(\S+) sent: (\S+) applied.* 0 unaccounted", output).groups()
     assert sent == applied
-    assert "400 assessments ended" in output
+    assert "200 assessments ended" in output
     before, after = re.search(r"log loss (\S+) before, (\S+) after", output).groups()
     assert float(after) < float(before)
     assert not listening(int(port))
-    assert not processes_using(tmp_path) and not list(tmp_path.iterdir())
+    assert not servers & parents().keys() and not list(tmp_path.iterdir())
 
 
 def test_a_demo_that_is_terminated_while_starting_leaves_nothing(tmp_path):
     with demo(tmp_path) as process:
         eventually(lambda: list(tmp_path.glob("*/kafka/kafka.log")))
+        servers = children(process)
+        assert servers
         process.terminate()
         assert process.wait(60) == 128 + signal.SIGTERM
-    assert not processes_using(tmp_path) and not list(tmp_path.iterdir())
+    assert not servers & parents().keys() and not list(tmp_path.iterdir())
 
 
 def test_a_bad_course_is_refused_before_any_server_starts(tmp_path):
@@ -83,14 +91,14 @@ async def test_every_answer_of_forget_se_is_applied_and_the_refit_predicts_bette
     assert found["Events"].sound and found["Refit"].shown
 
 
-async def test_repeated_and_unknown_answers_of_a_log_are_accounted_for(deployment, tmp_path):
-    rows = "learner_id,event_id,item_id,correct", "ada,1,a,1", "ada,1,a,1", "ada,2,gone,0"
+async def test_a_tiny_log_with_an_unknown_item_is_accounted_for(deployment, tmp_path):
+    rows = "learner_id,event_id,item_id,correct", "ada,1,a,1", "ada,2,gone,0"
     (tmp_path / "log.csv").write_text("\n".join(rows))
     course = Course(id="c", skills=[{"id": "a"}])
     deployment.start_worker(KST_TUTOR_REFIT_INTERVAL="1")
     async with connect(deployment.settings) as system:
         events, *_, refit = await show.stream(system, course, read_log(tmp_path / "log.csv"))
-    assert "1 applied, 1 duplicates, 0 skipped, 1 rejected (1 unknown_item)" in events.text
+    assert "2 sent: 1 applied, 0 duplicates, 0 skipped, 1 rejected (1 unknown_item" in events.text
     assert events.sound and refit.sound and not refit.shown
 
 

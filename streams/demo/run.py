@@ -57,11 +57,15 @@ class Stage:
         signals: list[int] = []
         _on_signals(lambda number, _: signals.append(number))  # raising would hit a random task
         task = asyncio.create_task(self._connected(work))
-        while not (await asyncio.wait([task], timeout=0.1))[0]:
-            if signals:
-                raise Interrupted(signals[0])
-            self._check()
-        return task.result()
+        try:
+            while not (await asyncio.wait([task], timeout=0.1))[0]:
+                if signals:
+                    raise Interrupted(signals[0])
+                self._check()
+            return task.result()
+        finally:
+            task.cancel()  # ahead of its clients' own tasks, which it needs in order to close them
+            await asyncio.wait([task], timeout=5)
 
     async def _connected(self, work: Callable[[System], Awaitable[T]]) -> T:
         # Built without the environment, whose settings are for the user's own servers.

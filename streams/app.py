@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import signal
+import sys
 from contextlib import AsyncExitStack, suppress
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -84,6 +85,7 @@ async def run_worker(settings: Settings) -> None:
         tutor = Tutor(system, await stack.enter_async_context(open_consumer(settings, **group)))
         await stack.enter_async_context(serve(tutor))
         app = build_app(tutor, stack.enter_context(TemporaryDirectory()))
+        sys.setswitchinterval(0.0005)  # a model compiling in a thread soon yields to the stream
         gc.freeze()  # what is loaded by now stays, so no collection need pause to walk it
         await _run_until_stopped(app, tutor)
 

@@ -36,7 +36,10 @@ class Catalog:
     async def publish(
         self, intent: Intent, course: Course | None = None, parameters: Parameters | None = None
     ) -> Version | None:
-        """Store a version and activate it on every home partition. None if the intent is void."""
+        """Store a version and activate it on every home partition. None if the intent is void.
+
+        A refit is in no hurry, so each partition's owner activates it, once it has compiled it.
+        """
         given = {"course": course, "parameters": parameters}
         body = {k: v.model_dump(mode="json", exclude_none=True) for k, v in given.items() if v}
         update: dict[str, Any] = {"holds": list(body), "body": body}
@@ -45,7 +48,7 @@ class Catalog:
         number = await self._journal.append(*parts[1:], intent.model_copy(update=update))
         await self._journal.catch_up()
         version = self.versions.by_number.get(number)
-        if version:
+        if version and intent.source != "refit":
             await self.announce(version, list(range(self._journal.origin.homes)))
         return version
 

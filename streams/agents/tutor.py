@@ -107,7 +107,10 @@ class Tutor:
         return offsets
 
     async def _announce_missing(self) -> None:
-        """Append the activations of a version whose publisher stopped halfway."""
+        """Activate refits, and versions whose publisher stopped halfway.
+
+        The model is compiled first, so that the stream need not wait for it.
+        """
         system, now = self.system, time.monotonic()
         homes = [p for p in self.feed.positions if p < system.store.origin.homes]
         missing = {
@@ -119,10 +122,10 @@ class Tutor:
         }
         self._unannounced = {key: self._unannounced.get(key, now) for key in missing}
         for (partition, number), since in self._unannounced.items():
-            if now - since >= _ANNOUNCE_SECONDS:
-                await system.catalog.announce(
-                    system.catalog.versions.by_number[number], [partition]
-                )
+            version = system.journal.versions.by_number[number]
+            if now - since >= (0 if version.intent.source == "refit" else _ANNOUNCE_SECONDS):
+                await system.catalog.model(number)
+                await system.catalog.announce(version, [partition])
                 self._unannounced[partition, number] = float("inf")
 
     async def _pause(self, error: Exception) -> None:

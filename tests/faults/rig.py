@@ -130,7 +130,10 @@ class Rig:
 
         def drained():
             ends = self.ends()
-            return self._reached(ends) and ends == self.ends()
+            if not self._reached(ends):
+                return False
+            time.sleep(2)
+            return ends == self.ends()
 
         self._await(drained)
 

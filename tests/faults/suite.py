@@ -59,7 +59,7 @@ def run(rig, faults, rate, learners, at_least=0, seed=0):
     finally:
         load.finish()
     for course_id in "algebra", "biology":
-        rig.deployment.run("model", "pin", course_id, check=False)
+        rig.deployment.run("model", "pin", course_id)
     rig.drain()
     for process in rig.workers:
         process.stop()

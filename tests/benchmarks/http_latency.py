@@ -100,8 +100,9 @@ async def run(deployment):
         await measure(platform, "GET …/next", platform.next)
 
         await asyncio.to_thread(deployment.start_worker)
+        await drive(platform.post, WARM_UP)
+        await measure(platform, "POST, two workers", platform.post)
         watching = asyncio.create_task(platform.watch())
-        await drive(platform.post, WARM_UP // 2)
         await measure(platform, "POST, two workers, a dashboard open", platform.post)
         assert not watching.done(), watching.exception()
         watching.cancel()

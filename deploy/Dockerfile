@@ -17,8 +17,7 @@ RUN useradd --uid 10001 --user-group --no-log-init --create-home tutor \
     && install --directory --owner tutor --group tutor "$NUMBA_CACHE_DIR"
 USER 10001:10001
 WORKDIR /home/tutor
-COPY deploy/compile_kernels.py /opt/
-RUN python /opt/compile_kernels.py
+RUN python -m streams.warm_up
 
 EXPOSE 6066
 HEALTHCHECK --interval=15s --start-period=60s \

@@ -61,7 +61,7 @@ class _Lenient(_Exact):
 
 def json_schema(name: str) -> Json:
     """The JSON Schema of one of the FORMATS."""
-    return {"$schema": GenerateJsonSchema.schema_dialect, **_schema(FORMATS[name])}
+    return {"$schema": GenerateJsonSchema.schema_dialect, **schema_of(FORMATS[name])}
 
 
 def asyncapi(prefix: str) -> Json:
@@ -93,14 +93,14 @@ def asyncapi(prefix: str) -> Json:
 
 
 def _message(kind: Any) -> Json:
-    payload = _schema(kind)
+    payload = schema_of(kind)
     message: Json = {"payload": payload}
     if "learner_id" in payload["properties"]:
         message["bindings"] = {"kafka": {"key": {"type": "string", "description": "learner_id"}}}
     return message
 
 
-def _schema(kind: Any) -> Json:
+def schema_of(kind: Any) -> Json:
     generator = _Lenient if kind in _INPUTS else _Exact
     schema = TypeAdapter(kind).json_schema(schema_generator=generator)
     return schema | {"allOf": _EVENT_RULES} if kind is Event else schema

@@ -22,17 +22,20 @@ def resolve_topic(system: System, name: str) -> str:
 
 
 async def follow(
-    system: System, topic: str, from_start: bool, to_end: bool
+    system: System, topic: str, last: int, to_end: bool
 ) -> AsyncGenerator[list[bytes], None]:
-    """The records as they arrive, one JSON value each. The first, empty list says "listening"."""
+    """Each partition's `last` records and then new ones, one JSON value each.
+
+    The first list is empty, and says "listening".
+    """
     partitions = range(system.sizes[topic])
     places = [TopicPartition(topic, partition) for partition in partitions]
     ends = dict(zip(places, await system.offsets.ends(topic, partitions), strict=True))
-    starts = await system.offsets.firsts(topic, partitions) if from_start else [*ends.values()]
+    firsts = await system.offsets.firsts(topic, partitions)
     async with open_consumer(system.settings) as consumer:
         consumer.assign(places)
-        for place, start in zip(places, starts, strict=True):
-            consumer.seek(place, start)
+        for place, first in zip(places, firsts, strict=True):
+            consumer.seek(place, max(first, ends[place] - last))
         yield []
         while not to_end or any([await consumer.position(p) < ends[p] for p in places]):
             for place, records in (await consumer.getmany(timeout_ms=200)).items():

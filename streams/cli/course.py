@@ -27,9 +27,8 @@ File = Annotated[Path, typer.Argument(metavar="FILE", help="A course file: YAML 
 @app.command()
 def check(file: File) -> None:
     """Validate a course, and print its size, its number of states and any warnings."""
-    from kst_core.kst.summary import summarise
-
     from kst_core.files.course_file import read_course
+    from kst_core.kst.summary import summarise
     from kst_core.layout import Ledger
 
     course = read_course(file)

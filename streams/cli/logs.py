@@ -82,6 +82,9 @@ def publish(
 @app.command()
 def tail(
     topic: Annotated[str, typer.Argument(help="Such as mastery, or tutor.mastery.")],
+    last: Annotated[
+        int, typer.Option(min=0, help="Begin with this many old records of each partition.")
+    ] = 10,
     from_start: Annotated[
         bool, typer.Option("--from-beginning", help="Begin with the oldest record.")
     ] = False,
@@ -92,12 +95,13 @@ def tail(
         int | None, typer.Option("--count", "-n", min=1, help="Stop after this many records.")
     ] = None,
 ) -> None:
-    """Print a topic's records as JSON lines, as they arrive."""
+    """Print a topic's latest records as JSON lines, and then new ones as they arrive."""
     from streams.tail import follow, resolve_topic
 
     async def show(system: "System") -> None:
         name, left = resolve_topic(system, topic), count or sys.maxsize
-        async with aclosing(follow(system, name, from_start or to_end, to_end)) as batches:
+        old = sys.maxsize if from_start or to_end else last
+        async with aclosing(follow(system, name, old, to_end)) as batches:
             await anext(batches)
             if not to_end:
                 say(f"Following {name}; Ctrl-C stops")

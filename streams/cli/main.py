@@ -26,6 +26,8 @@ def main() -> None:
     gc.set_threshold(_YOUNG_OBJECTS)
     try:
         app(prog_name="kst-tutor")
+    except FileNotFoundError as error:
+        sys.exit(f"kst-tutor: {error.filename or error} does not exist; check the path")
     except (TutorError, OSError) as error:
         sys.exit(f"kst-tutor: {error}")
     finally:

@@ -1,5 +1,7 @@
 """Commands that run until they are stopped."""
 
+import os
+import shlex
 import signal
 import sys
 import time
@@ -8,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from kst_core.errors import TutorError
+from streams.cli.progress import say
 
 app = typer.Typer()
 
@@ -22,18 +24,23 @@ def stack(
 
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, lambda *_: sys.exit(0))
+    say("Starting Kafka and Redis")
     with local_stack(folder) as running:
-        typer.echo(f"Ready. In another shell: export $(cat {folder / 'env'})", err=True)
+        say(f"Ready. In another shell: export $(cat {shlex.quote(str(folder / 'env'))})")
         while True:
-            for server in running.kafka, running.redis:
-                if server.exit_code is not None:
-                    raise TutorError(f"{server.name} stopped. Its log ends:\n{server.log_tail()}")
+            running.kafka.require_running()
+            running.redis.require_running()
             time.sleep(0.5)
 
 
 @app.command()
 def worker() -> None:
     """Run the tutor. Start more copies to scale out."""
+    # Until it serves and sets its own handlers, a worker has no batch to finish. An orderly exit
+    # would wait for the thread that compiles kernels.
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, lambda *_: os._exit(0))
+
     import uvloop
 
     from streams.app import run_worker

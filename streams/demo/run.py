@@ -77,8 +77,7 @@ class Stage:
 
     def _check(self) -> None:
         for process in self.processes:
-            if process.exit_code is not None:
-                raise TutorError(f"{process.name} stopped. Its log ends:\n{process.log_tail()}")
+            process.require_running()
 
 
 @contextmanager
@@ -88,7 +87,7 @@ def stage() -> Iterator[Stage]:
     with ExitStack() as cleanup:
         try:
             folder = Path(cleanup.enter_context(TemporaryDirectory(prefix="kst-tutor-demo-")))
-            command = sys.executable, "-m", "streams.demo.warm_up"
+            command = sys.executable, "-m", "streams.warm_up"
             cleanup.enter_context(Process("Warming up", command, folder / "warm.log", lambda: True))
             with step("Starting Kafka and Redis"):
                 stack = cleanup.enter_context(local_stack(folder))

@@ -74,6 +74,10 @@ class Process:
             time.sleep(0.05)
         return self
 
+    def require_running(self) -> None:
+        if self.exit_code is not None:
+            raise TutorError(f"{self.name} stopped. Its log ends:\n{self.log_tail()}")
+
     def log_tail(self) -> str:
         return self.log.read_text(errors="replace")[-2000:]
 

@@ -5,6 +5,8 @@ import fcntl
 import os
 import re
 import shutil
+import ssl
+import struct
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -18,6 +20,7 @@ from kst_core.errors import TutorError
 
 KAFKA_VERSION = "4.4.0"
 _PACKAGES = {"java": "openjdk >=17,<22", "mvn": "maven <4", "redis-server": "redis-server"}
+_COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.7.0:copy-dependencies"
 _CACHE = user_cache_path("kst-tutor")
 
 
@@ -36,21 +39,38 @@ def kafka_classpath() -> str:
     name = f"kafka-{KAFKA_VERSION}"
     with _installing(name) as folder:
         if folder:
-            pom = shutil.copy(str(files(__package__) / "pom.xml"), folder)
-            options = f"-Dkafka.version={KAFKA_VERSION}", f"-DoutputDirectory={folder}"
-            command = program("mvn"), "-B", "-q", "-f", pom, "dependency:copy-dependencies"
-            path = f"{Path(program('java')).parent}{os.pathsep}{os.environ.get('PATH', '')}"
-            done = subprocess.run(
-                [*command, *options],
-                env=os.environ | {"PATH": path},
-                capture_output=True,
-                text=True,
-            )
-            if done.returncode:
-                raise TutorError(
-                    f"Maven could not fetch Kafka:\n{done.stdout[-2000:]}{done.stderr}"
-                )
+            _fetch_kafka(folder)
     return str(_CACHE / name / "*")
+
+
+def _fetch_kafka(folder: Path) -> None:
+    pom = shutil.copy(str(files(__package__) / "pom.xml"), folder)
+    java = Path(program("java"))
+    env = os.environ | {"PATH": f"{java.parent}{os.pathsep}{os.environ.get('PATH', '')}"}
+    options = [f"-Dkafka.version={KAFKA_VERSION}", f"-DoutputDirectory={folder}"]
+    authorities = ssl.create_default_context().get_ca_certs(binary_form=True)
+    if java.is_relative_to(_CACHE) and authorities:
+        # conda-forge's Java knows none that this machine has added, such as a company proxy's.
+        (store := folder / "authorities.jks").write_bytes(trust_store(authorities))
+        options.append(f"-Djavax.net.ssl.trustStore={store}")
+    command = program("mvn"), "-B", "-q", "-U", "-f", pom, _COPY_JARS, *options
+    done = subprocess.run(command, env=env, capture_output=True, text=True)
+    if done.returncode:
+        cause = (done.stdout + done.stderr).partition("[Help 1]")[0].removesuffix("-> ")
+        raise TutorError(
+            "Maven could not fetch Kafka. Check the network, or name a mirror or a proxy in "
+            f"~/.m2/settings.xml. It says:\n{cause[:2000]}"
+        )
+
+
+def trust_store(certificates: list[bytes]) -> bytes:
+    """DER certificates in Java's JKS format. Without a password, Java reads no checksum."""
+    parts = [struct.pack(">III", 0xFEEDFEED, 2, len(certificates))]
+    for number, certificate in enumerate(certificates):
+        # Tag 2 (trusted), a name, a date, the type and the size. Texts follow their lengths.
+        entry = 2, 8, b"%08d" % number, 0, 5, b"X.509", len(certificate)
+        parts += struct.pack(">IH8sQH5sI", *entry), certificate
+    return b"".join(parts)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from kst_core.model import Model
 from streams.batch import Batch, messages
 from streams.kafka.clients import open_consumer
 from streams.kafka.describe import describe
-from streams.kafka.feed import Feed, Fetch
+from streams.kafka.feed import Feed, Fetch, check_within
 from streams.kafka.publisher import Message
 from streams.kafka.topics import Topics, create_missing
 from streams.ops.learners import pending_erasures
@@ -63,7 +63,13 @@ class Replay(Pipeline):
         if behind:
             spans = await offsets.firsts(topic, behind), await offsets.ends(topic, behind)
             for (partition, start), first, end in zip(behind.items(), *spans, strict=True):
-                _check_log(f"{topic} partition {partition}", start, targets[partition], first, end)
+                if start < first:  # the worker's remedy, a newer backup, would not help a replay
+                    raise TutorError(
+                        f"the log no longer reaches back far enough: {topic} partition {partition} "
+                        f"is needed from offset {start}, but retention has removed everything "
+                        f"before {first}. Nothing can be recomputed; rely on Redis backups"
+                    )
+                check_within(TopicPartition(topic, partition), targets[partition], first, end)
         return {partition: targets[partition] - start for partition, start in behind.items()}
 
     async def advance(self, targets: Mapping[int, int]) -> None:
@@ -129,20 +135,6 @@ def _cut(fetch: Fetch, target: int) -> Fetch:
         return fetch
     records = [record for record in fetch.records if record.offset < target]
     return fetch._replace(end=max(fetch.start, target), records=records)
-
-
-def _check_log(where: str, start: int, target: int, first: int, end: int) -> None:
-    if start < first:
-        raise TutorError(
-            f"the log no longer reaches back far enough: {where} is needed from offset {start}, "
-            f"but retention has removed everything before {first}. Nothing can be recomputed; "
-            "rely on Redis backups"
-        )
-    if target > end:
-        raise TutorError(
-            f"Redis has applied {where} up to offset {target}, but the log ends at {end}: Kafka "
-            "has lost records. Restore the topic, or start afresh under a new KST_TUTOR_PREFIX"
-        )
 
 
 async def _create_outputs(system: System, prefix: str) -> dict[str, tuple[str, int]]:

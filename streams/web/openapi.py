@@ -1,17 +1,14 @@
 """The OpenAPI document, with its schemas taken from the types that the routes read and write."""
 
-from typing import Any
-
 from pydantic import TypeAdapter
 
 from kst_core.course import Id
 from kst_core.events import Event
 from kst_core.records import Recommendation
 from kst_core.view import LearnerView
+from streams.schemas import Json, schema_of
 from streams.web.answers import Problem
 from streams.web.api import Duplicate
-
-Json = dict[str, Any]
 
 _SCHEMAS = "#/components/schemas/"
 _EXAMPLE = {
@@ -24,7 +21,7 @@ _EXAMPLE = {
 
 
 def document() -> Json:
-    types = Event, Recommendation, Duplicate, LearnerView, Problem
+    types = Recommendation, Duplicate, LearnerView, Problem
     _, schemas = TypeAdapter.json_schemas(
         [(kind, "validation", TypeAdapter(kind)) for kind in types],
         ref_template=_SCHEMAS + "{model}",
@@ -47,7 +44,7 @@ def document() -> Json:
             "/metrics": _probe("getMetrics", "Metrics in Prometheus's text format."),
         },
         "components": {
-            "schemas": schemas["$defs"],
+            "schemas": {Event.__name__: schema_of(Event), **schemas["$defs"]},
             "securitySchemes": {
                 "token": {
                     "type": "http",

@@ -85,13 +85,15 @@ def test_overlapping_logs_count_once_and_unknown_items_are_reported(deployment, 
     assert deployment.read("recommendations", 0) == []
 
 
-def test_tail_prints_the_past_on_request_and_otherwise_follows(deployment):
+def test_tail_prints_the_latest_records_and_then_follows(deployment):
     deployment.publish_course(COURSE)
     deployment.send([b'{\n"old": 1}', b"not \xff json"])
     past = lines(deployment.run("tail", f"{deployment.prefix}.responses", "--to-end"))
     assert {"old": 1} in past and "not \ufffd json" in past
+    latest = lines(deployment.run("tail", "responses", "-n", str(len(past))))
+    assert sorted(latest, key=str) == sorted(past, key=str)
 
-    tail = [sys.executable, "-m", "streams", "tail", "responses", "-n", "1"]
+    tail = [sys.executable, "-m", "streams", "tail", "responses", "--last", "0", "-n", "1"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen(tail, env=os.environ | deployment.env, **pipes) as process:
         deployment.callback(process.kill)

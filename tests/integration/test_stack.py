@@ -1,11 +1,16 @@
 import signal
+import ssl
 import subprocess
 import sys
+from hashlib import sha256
+from pathlib import Path
 
 import redis
+import trustme
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from streams.local.process import listening
+from streams.local.programs import program, trust_store
 from tests.harness import command, eventually
 
 
@@ -39,3 +44,12 @@ def test_the_stack_keeps_its_data_and_leaves_no_server_behind(tmp_path):
         process.send_signal(signal.SIGKILL)
         process.wait()
     eventually(lambda: not any(map(listening, ports)), 10)
+
+
+def test_java_reads_every_authority_in_the_trust_store(tmp_path):
+    authorities = [ssl.PEM_cert_to_DER_cert(trustme.CA().cert_pem.bytes().decode()) for _ in "ab"]
+    (store := tmp_path / "store.jks").write_bytes(trust_store(authorities))
+    keytool = Path(program("java")).resolve().with_name("keytool")
+    listed = subprocess.run([keytool, "-list", "-keystore", store], input=b"", capture_output=True)
+    for authority in authorities:
+        assert sha256(authority).digest().hex(":").upper().encode() in listed.stdout

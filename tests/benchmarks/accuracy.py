@@ -13,7 +13,8 @@ from kst_core.evaluate.metrics import scores
 from kst_core.files.logs import read_log
 from kst_core.fit import fit
 from kst_core.predict.offline import predictions
-from tests.benchmarks.fit import DATA, install_peer
+from tests.benchmarks.common import DATA, Table
+from tests.benchmarks.fit import install_peer
 
 LOGS = {
     "forget_se": "forget_se/forget_se.csv",
@@ -58,7 +59,8 @@ def pybkt_scores(course, train, test):
 
 
 def main():
-    print(f"{'Log':10} {'Model':22}    AUC   RMSE  Log loss  Calibration  Target")
+    measures = {"AUC": ".4f", "RMSE": ".4f", "Log loss": ".4f", "Calibration": ".4f"}
+    table = Table("Log and model", 33, measures | {"Target": ""})
     for name, path in LOGS.items():
         parts = split(DATA / path)
         peer = pybkt_scores(*parts) if name in PYBKT_AUC else None
@@ -69,10 +71,8 @@ def main():
                 least = max(PYBKT_AUC[name], peer["auc"]) + MARGIN
                 met = s["auc"] >= least and s["log_loss"] < peer["log_loss"]
                 verdict = f"AUC {least:.3f} and a lower log loss: {'met' if met else 'MISSED'}"
-            print(
-                f"{name:10} {model:22} {s['auc']:.4f} {s['rmse']:.4f} {s['log_loss']:9.4f} "
-                f"{s['calibration_error']:12.4f}  {verdict}"
-            )
+            figures = s["auc"], s["rmse"], s["log_loss"], s["calibration_error"]
+            table.row(f"{name:10} {model}", *figures, verdict)
 
 
 if __name__ == "__main__":

@@ -1,12 +1,9 @@
 """The cost of an assessment question, the error of the approximation, and the quality of fits.
 
-python -m tests.benchmarks.assessment [--data FOLDER] [part ...]
+python -m tests.benchmarks.assessment [part ...]
 """
 
 import argparse
-import os
-import time
-from pathlib import Path
 
 import numpy as np
 from scipy.special import entr
@@ -28,6 +25,7 @@ from kst_core.kst.structure import Structure, members
 from kst_core.kst.tables import build_assessor
 from kst_core.kst.ways import prune
 from kst_core.layout import Layout
+from tests.benchmarks.common import DATA, Table, cpu
 from tests.unit.kst import public
 
 LEARNERS, QUESTIONS = 40, 30
@@ -60,15 +58,6 @@ def assess(boxed, truth, luck, evidence, asked, scope, ranked, everything):
     return events
 
 
-def cpu(work, repeats=3):
-    """The least CPU seconds of a few runs, and the result."""
-    runs = []
-    for _ in range(repeats):
-        start, result = time.process_time(), work()
-        runs.append(time.process_time() - start)
-    return min(runs), result
-
-
 class Session:
     """Simulated learners, spread from knowing nothing to knowing everything."""
 
@@ -97,7 +86,7 @@ class Session:
 
     def microseconds(self, everything=True):
         self.run()
-        seconds, events = cpu(lambda: self.run(everything), 5)
+        seconds, events = cpu(lambda: self.run(everything), 5, min)
         return 1e6 * seconds / events
 
 
@@ -114,38 +103,36 @@ def random_course(skills, needs, seed=0, items=1):
     )
 
 
-def curricula(data):
+def curricula():
     print("µs of CPU for update + selection + convergence check; practice is an update alone")
-    print(f"{'':16}skills  nodes  compile s     eig  target  half_split  informative  practice")
-    courses = {name: public.course_from(data, *files) for name, files in public.GRAPHS.items()}
+    sizes = {"skills": "d", "nodes": "d", "compile s (<10)": ".1f", "eig": ".1f", "target": "d"}
+    table = Table("", 16, sizes | dict.fromkeys(["half_split", "informative", "practice"], ".1f"))
+    courses = {name: public.course_from(DATA, *files) for name, files in public.GRAPHS.items()}
     for name, course in ({"100 skills": random_course(100, 1.5)} | courses).items():
         compile_rules.cache_clear()
         seconds, session = cpu(lambda course=course: Session(course), 1)
         eig, half, informative = (Session(course, policy=p).microseconds() for p in POLICIES)
-        print(
-            f"{name:16}{len(course.skills):6}{len(session.assessor.belief.circuit.nodes):7}"
-            f"{seconds:6.1f} <10{eig:9.1f}{TARGETS.get(name, ''):>8}{half:12.1f}"
-            f"{informative:13.1f}{session.microseconds(False):10.1f}"
-        )
+        size = len(course.skills), len(session.assessor.belief.circuit.nodes), seconds
+        practice = session.microseconds(False)
+        table.row(name, *size, eig, TARGETS.get(name), half, informative, practice)
 
 
-def items(data):
-    print("eig µs on 30 skills, by items per skill, each with its own slip and guess")
+def items():
+    print("eig µs on 30 skills, each item with its own slip and guess")
+    table = Table("items per skill", 16, {"eig": ".1f"})
     random = np.random.default_rng(0)
     for count in 1, 10, 100, 1000:
         course = random_course(30, 1.5, items=count)
         rates = random.uniform(0.03, 0.3, (len(course.all_items), 2))
         own = zip(course.all_items, rates, strict=True)
         fitted = {item.id: ErrorRates(slip=slip, guess=guess) for item, (slip, guess) in own}
-        print(
-            f"{count:8}: {Session(course, KstParameters(items=fitted)).microseconds():.1f}", end=""
-        )
-    print()
+        table.row(str(count), Session(course, KstParameters(items=fitted)).microseconds())
 
 
-def listed(data):
+def listed():
     print("eig µs on 30 skills, against plain numpy over the listed states (target: 5 times)")
-    print("  states  as graph  as list    numpy  times  knowledgespaces")
+    others = dict.fromkeys(["numpy", "times", "knowledgespaces"], ".0f")
+    table = Table("states", 8, {"as graph": ".1f", "as list": ".1f"} | others)
     for needs in 1.9, 1.2:
         course, states = random_course(30, needs), [0]
         for skill, (required,) in enumerate(Structure(course).clauses):
@@ -154,9 +141,8 @@ def listed(data):
         as_list = Course(id="list", skills=[{"id": n} for n in range(30)], states=names)
         ours = Session(course).microseconds(), Session(as_list).microseconds()
         plain = plain_numpy(np.array(states) >> np.arange(30)[:, None] & 1)
-        peer = f"{knowledgespaces(names):17.0f}" if len(states) < 20_000 else ""
-        print(f"{len(states):8}{ours[0]:10.1f}{ours[1]:9.1f}{plain:9.0f}", end="")
-        print(f"{plain / max(ours):7.0f}{peer}")
+        peer = knowledgespaces(names) if len(states) < 20_000 else None
+        table.row(str(len(states)), *ours, plain, plain / max(ours), peer)
 
 
 def plain_numpy(holds):
@@ -175,7 +161,7 @@ def plain_numpy(holds):
             item = np.argmax(h(0.2 + 0.7 * p) - p * h(0.1) - (1 - p) * h(0.2))
             posterior.max()
 
-    return 1e6 * cpu(work)[0] / QUESTIONS
+    return 1e6 * cpu(work, 3, min)[0] / QUESTIONS
 
 
 def knowledgespaces(states):
@@ -186,16 +172,16 @@ def knowledgespaces(states):
         return peer.select_item_eig(updated), peer.is_converged(updated)
 
     uniform = public.peer_posterior(states, 0.1, 0.2)
-    return 1e6 * cpu(work, 2)[0]
+    return 1e6 * cpu(work, 2, min)[0]
 
 
-def approximation(data):
+def approximation():
     print("marginal error against exact inference after 0 to 30 answers (target: mean 0.03)")
-    print(f"{'':34}prior    mean  worst learner")
-    dense = public.course_from(data, *public.GRAPHS["Marble, dense"])
+    table = Table("", 31, {"prior": "", "mean": ".4f", "worst learner": ".4f"})
+    dense = public.course_from(DATA, *public.GRAPHS["Marble, dense"])
     order = np.argsort(depths(Structure(dense).clauses), kind="stable")[:CHECKABLE]
     first = Course(id="first", skills=[dense.skills[skill] for skill in order])
-    metacademy = public.course_from(data, *public.GRAPHS["Metacademy"])
+    metacademy = public.course_from(DATA, *public.GRAPHS["Metacademy"])
     for name, course in ("Metacademy", metacademy), (f"Marble, dense: first {CHECKABLE}", first):
         structure = Structure(course)
         rules = tuple(find_rules(structure.clauses, []))
@@ -215,15 +201,16 @@ def approximation(data):
                 for belief in ours, exact:
                     infer(Box(belief), evidence, True)
                 errors.append(abs(ours.marginals - exact.marginals).mean())
-            print(f"{name:31}{prior or 'graded':>8}{np.mean(errors):8.4f}{max(errors):15.4f}")
+            table.row(name, prior or "graded", np.mean(errors), max(errors))
 
 
-def fits(data):
+def fits():
     print("BLIM log-likelihood, with priors and bounds off (target: pks's, within 0.01)")
+    table = Table("", 22, {"ours": ",.4f", "pks": ",.4f"})
     for name, reference in public.LOG_LIKELIHOODS.items():
-        print(f"{name:22}{public.plain_log_likelihood(data, name):11.4f}   pks {reference:.4f}")
-    course = public.course_from(data, *public.GRAPHS["Junyi"])
-    train, test = (read_log(data / f"junyi/{n}.csv").answers(course) for n in ("train", "test"))
+        table.row(name, public.plain_log_likelihood(DATA, name), reference)
+    course = public.course_from(DATA, *public.GRAPHS["Junyi"])
+    train, test = (read_log(DATA / f"junyi/{n}.csv").answers(course) for n in ("train", "test"))
     seconds, fitted = cpu(lambda: fit_kst(course, train), 1)
     before, after = (public.held_out_auc(course, p, train, test) for p in (DEFAULTS, fitted))
     print(f"Junyi AUC: {before:.4f} unfitted, {after:.4f} fitted in {seconds:.1f} s (target: 0.81)")
@@ -233,12 +220,10 @@ def main():
     parts = {part.__name__: part for part in (curricula, items, listed, approximation, fits)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=", ".join(parts))
-    data = os.environ.get("KST_TUTOR_DATA", Path(__file__).parents[3] / "shared" / "data")
-    parser.add_argument("--data", type=Path, default=data)
     arguments = parser.parse_args()
     Session(random_course(5, 1)).run()  # compiles the kernels
     for name in arguments.parts or parts:
-        parts[name](arguments.data)
+        parts[name]()
         print(flush=True)
 
 

@@ -9,8 +9,6 @@ import argparse
 import os
 import random
 import subprocess
-import sys
-import time
 from contextlib import nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -24,6 +22,7 @@ from kst_core.files.course_file import write_course
 from kst_core.files.logs import read_log
 from kst_core.tutor import Tutor
 from streams.local.stack import local_stack
+from tests.benchmarks.common import Table, cpu, python
 
 READ = """
 import sys, time
@@ -60,56 +59,37 @@ def make_log(path, rows, timed=True):
     return path
 
 
-def measure(*arguments, env=None, output=subprocess.DEVNULL):
-    """CPU seconds and peak megabytes of one Python process. Its peak starts at this one's size."""
-    process = subprocess.Popen(
-        [sys.executable, *map(str, arguments)],
-        env=os.environ | (env or {}),
-        stdout=output,
-        stderr=subprocess.DEVNULL,
-    )
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, arguments
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
-
-
-def show(name, seconds, megabytes=None, answers=None):
-    each = f"{seconds / answers * 1e6:.2f}" if answers else ""
-    peak = f"{megabytes:.0f}" if megabytes else ""
-    print(f"{name:<52}{seconds:>8.2f}{each:>11}{peak:>9}", flush=True)
-
-
-def time_steps(course, count=5000):
+def time_steps(table, course, count=5000):
     tutor, draw = Tutor(course), random.Random(0)
     events = [
         Event(str(n), f"u{n % 50}", course.id, draw.choice(course.items).id, draw.random() < 0.7)
         for n in range(count)
     ]
-    began = time.process_time()
-    for event in events:
-        tutor.apply([event])
-    show(
-        f"library, one event a call, {len(course.skills):,} skills",
-        time.process_time() - began,
-        None,
-        count,
-    )
+
+    def apply():
+        for event in events:
+            tutor.apply([event])
+
+    seconds, _ = cpu(apply, 1)
+    name = f"library, one event a call, {len(course.skills):,} skills"
+    table.row(name, seconds, seconds / count * 1e6, None)
 
 
-def time_reading(folder, rows, small):
+def time_reading(table, folder, rows, small):
     for name, timed in ("order.csv", False), ("times.csv", True), ("times.parquet", True):
         path = make_log(folder / name, rows, timed)
         with (folder / "seconds").open("w") as output:
-            _, megabytes = measure("-c", READ, path, small, output=output)
+            used = python("-c", READ, path, small, stdout=output)
         seconds = float((folder / "seconds").read_text())
-        show(f"file to answers, {rows:,} rows, {name}", seconds, megabytes, rows)
+        label = f"file to answers, {rows:,} rows, {name}"
+        table.row(label, seconds, seconds / rows * 1e6, used.memory / 1e6)
         path.unlink()
 
 
-def time_commands(folder, env, small, large):
+def time_commands(table, folder, env, small, large):
     def run(name, *arguments, answers=None):
-        seconds, _ = measure("-m", "streams", *arguments, env=env)
-        show(name, seconds, answers=answers)
+        used = python("-m", "streams", *arguments, env=os.environ | env, stderr=subprocess.DEVNULL)
+        table.row(name, used.cpu, answers and used.cpu / answers * 1e6, None)
 
     for skills, items in (100, 500), (2000, 16_000):
         write_course(make_course(skills, items), path := folder / f"{skills}.yaml")
@@ -129,15 +109,15 @@ def main():
         folder = Path(name)
         small, large = make_log(folder / "s.csv", 100), make_log(folder / "l.csv", 200_000)
         Tutor(make_course(100, 500)).apply(read_log(small).events("c100"))  # compiles the kernels
-        print(f"{'':<52}{'CPU s':>8}{'µs/answer':>11}{'peak MB':>9}")
+        table = Table("", 52, {"CPU s": ".2f", "µs/answer": ".2f", "peak MB": ".0f"})
         for size in (100, 500), (2000, 16_000):
-            time_steps(make_course(*size))
-        time_reading(folder, rows, small)
+            time_steps(table, make_course(*size))
+        time_reading(table, folder, rows, small)
         with nullcontext() if running else local_stack(folder / "stack"):
             servers = Path(running or folder / "stack", "env").read_text().split()
             env = dict(line.split("=", 1) for line in servers)
             env |= {"KST_TUTOR_PREFIX": f"b{uuid4().hex[:8]}", "KST_TUTOR_PARTITIONS": "3"}
-            time_commands(folder, env, small, large)
+            time_commands(table, folder, env, small, large)
     print("Targets: a start under 1.5 s; 50 million rows (--rows) read and fitted in 60 s and 4 GB")
 
 

@@ -4,14 +4,11 @@ python -m tests.benchmarks.fit [--large]
 """
 
 import json
-import os
 import subprocess
 import sys
-import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
-from statistics import median
 from tempfile import TemporaryDirectory
 
 import duckdb
@@ -25,9 +22,9 @@ from kst_core.files.logs import read_log
 from kst_core.files.logs.write import write_log
 from kst_core.parameters import Parameters, SkillParameters
 from kst_core.simulate.logs import Plan, simulate_log
+from tests.benchmarks.common import DATA, Table, cpu, python
 from tests.bkt_oracle import log_likelihoods
 
-DATA = Path(os.environ.get("KST_TUTOR_DATA", Path(__file__).parents[3] / "shared" / "data"))
 PEER = user_cache_path("kst-tutor") / "peers" / "pybkt"
 REAL = {
     "forget_se": (
@@ -40,16 +37,16 @@ LIKE_PYBKT = BktOptions(plain=True, starts=5, pooling=0)
 
 
 def install_peer():
-    python = PEER / "bin" / "python"
+    interpreter = PEER / "bin" / "python"
     if not list(PEER.glob("lib/*/site-packages/pyBKT/fit/E_step*.so")):
         print("Building pyBKT", file=sys.stderr)
-        pip = [python, "-m", "pip", "install", "--quiet"]
+        pip = [interpreter, "-m", "pip", "install", "--quiet"]
         tools = "numpy==2.4.6 pandas scikit-learn==1.7.2 requests setuptools wheel"
         build = "--no-binary pybkt --no-build-isolation --no-deps pybkt==1.4.3"
         subprocess.run([sys.executable, "-m", "venv", PEER], check=True)
         for arguments in tools, build:
             subprocess.run([*pip, *arguments.split()], check=True)
-    return python
+    return interpreter
 
 
 def simulate(answers, path):
@@ -90,19 +87,9 @@ def load(path):
     return course, log.answers(course)
 
 
-def cpu(work, runs=3):
-    """The median CPU time, and the result."""
-    times = []
-    for _ in range(runs):
-        began = time.process_time()
-        result = work()
-        times.append(time.process_time() - began)
-    return median(times), result
-
-
-def compare(name, path, python):
+def compare(table, name, path, interpreter):
     script = Path(__file__).with_name("pybkt_peer.py")
-    peer = json.loads(subprocess.check_output([python, "-W", "ignore", script, path]))
+    peer = json.loads(subprocess.check_output([interpreter, "-W", "ignore", script, path]))
     reading, (course, answers) = cpu(lambda: load(path))
     fitting, fitted = cpu(lambda: fit_bkt(course, answers, LIKE_PYBKT))
     default, _ = cpu(lambda: fit_bkt(course, answers))
@@ -111,34 +98,24 @@ def compare(name, path, python):
     inside = [skill for skill, p in peer["skills"].items() if max(p[2:]) <= 0.5]
     leads = log_likelihoods(course, answers, {skill: ours[skill] for skill in inside})
     leads -= log_likelihoods(course, answers, {skill: peer["skills"][skill] for skill in inside})
-    print(
-        f"{name:15}{len(answers):>10,}{fitting:7.3f}{peer['fit']:7.2f}{peer['fit'] / fitting:6.0f}x"
-        f"{reading + fitting:8.3f}{peer['file']:7.2f}{peer['file'] / (reading + fitting):6.1f}x"
-        f"{default:9.3f}{f'{len(inside)}/{len(ours)}':>9}{leads.sum():+8.2f}{leads.min():+8.3f}",
-        flush=True,
-    )
+    pairs = (fitting, peer["fit"]), (reading + fitting, peer["file"])
+    times = [cell for mine, theirs in pairs for cell in (mine, theirs, theirs / mine)]
+    share = f"{len(inside)}/{len(ours)}"
+    table.row(name, len(answers), *times, default, share, leads.sum(), leads.min())
 
 
 def run(*arguments):
-    """Seconds on the clock, CPU seconds and peak gigabytes of one `kst-tutor` command."""
-    began = time.perf_counter()
-    command = [sys.executable, "-m", "streams", *arguments]
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, command
-    return time.perf_counter() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e6
+    return python("-m", "streams", *arguments)
 
 
 def beside_pybkt(folder):
-    python, tiny = install_peer(), simulate(1000, folder / "tiny.csv")
+    interpreter, tiny = install_peer(), simulate(1000, folder / "tiny.csv")
     fit_bkt(*load(tiny))
-    print(f"{'CPU seconds':25}{'fit (20x)':>21}{'file to fit (10x)':>22}{'':9}{'likelihood':>25}")
-    print(
-        f"{'log':15}{'answers':>10}{'ours':>7}{'pyBKT':>7}{'':7}{'ours':>8}{'pyBKT':>7}{'':7}"
-        f"{'default':>9}{'skills':>9}{'lead':>8}{'least':>8}"
-    )
+    columns = {"answers": ",", "fit": ".3f", "pyBKT": ".2f", "times (20)": ".0f"}
+    columns |= {"from file": ".3f", "pyBKT's": ".2f", "times (10)": ".1f", "default": ".3f"}
+    table = Table("CPU seconds", 15, columns | {"skills": "", "lead": "+.2f", "least": "+.3f"})
     for name, path in prepare(folder):
-        compare(name, path, python)
+        compare(table, name, path, interpreter)
     print("pyBKT's fit is its EM alone. `default` is our fit with default options.")
     print("The log-likelihood lead (target: 0 or more) is over the skills where pyBKT keeps")
     print("guess and slip within our bounds of 0.5; `least` is that of our worst skill.")
@@ -153,7 +130,8 @@ def at_scale(folder):
     """Targets: 50 million answers in under 60 s and 4 GB, and a constant time for each answer."""
     output = folder / "parameters.json"
     run("fit", simulate(1000, folder / "tiny.csv"), "-o", output)
-    print(f"{'command':12}{'answers':>12}{'clock s':>9}{'CPU s':>8}{'GB':>6}{'CPU µs/answer':>15}")
+    columns = {"answers": ",", "clock s": ".1f", "CPU s": ".1f", "GB": ".2f", "µs/answer": ".2f"}
+    table = Table("command", 12, columns)
     for answers in 5_000_000, 50_000_000:
         log = folder / "log.parquet"
         # In a process of its own: a child's peak memory starts from its parent's.
@@ -161,11 +139,8 @@ def at_scale(folder):
             pool.submit(simulate, answers, log).result()
         for flags in ["--plain"], []:
             clock, seconds, memory = run("fit", log, "-o", output, *flags)
-            print(
-                f"{' '.join(['fit', *flags]):12}{answers:>12,}{clock:9.1f}{seconds:8.1f}"
-                f"{memory:6.2f}{seconds / answers * 1e6:15.2f}",
-                flush=True,
-            )
+            each = seconds / answers * 1e6
+            table.row(" ".join(["fit", *flags]), answers, clock, seconds, memory / 1e9, each)
     print(at_scale.__doc__)
 
 

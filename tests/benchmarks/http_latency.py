@@ -16,6 +16,7 @@ import uvloop
 from kst_core.files.course_file import read_course
 from streams.demo import FRACTIONS
 from streams.local.stack import local_stack
+from tests.benchmarks.common import Table
 from tests.harness import Deployment
 
 RATE = 200
@@ -79,13 +80,13 @@ async def drive(request, seconds):
     return zip(*await asyncio.gather(*tasks), strict=True)
 
 
-async def measure(platform, name, request):
+async def measure(table, platform, name, request):
     cpu = await platform.cpu()
     statuses, times = await drive(request, SECONDS)
     share = (await platform.cpu() - cpu) / SECONDS
     p50, p99, worst = 1000 * np.quantile(times, [0.5, 0.99, 1])
     failed = len(statuses) - Counter(statuses)[200]
-    print(f"{name:<38}{p50:8.1f}{p99:8.1f}{worst:8.1f}{failed:9}{share:12.0%}", flush=True)
+    table.row(name, p50, p99, worst, failed, share)
 
 
 async def run(deployment):
@@ -94,16 +95,16 @@ async def run(deployment):
     async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
         platform = Platform(session, worker.url)
         await drive(platform.post, WARM_UP)
-        print(f"{RATE} requests/s for {SECONDS} s, in ms".ljust(38), end="")
-        print(f"{'p50':>8}{'p99':>8}{'max':>8}{'not 200':>9}{'worker CPU':>12}")
-        await measure(platform, "POST /v1/events", platform.post)
-        await measure(platform, "GET …/next", platform.next)
+        columns = {"p50": ".1f", "p99": ".1f", "max": ".1f", "not 200": "d", "worker CPU": ".0%"}
+        table = Table(f"{RATE} requests/s for {SECONDS} s, in ms", 38, columns)
+        await measure(table, platform, "POST /v1/events", platform.post)
+        await measure(table, platform, "GET …/next", platform.next)
 
         await asyncio.to_thread(deployment.start_worker)
         await drive(platform.post, WARM_UP)
-        await measure(platform, "POST, two workers", platform.post)
+        await measure(table, platform, "POST, two workers", platform.post)
         watching = asyncio.create_task(platform.watch())
-        await measure(platform, "POST, two workers, a dashboard open", platform.post)
+        await measure(table, platform, "POST, two workers, a dashboard open", platform.post)
         assert not watching.done(), watching.exception()
         watching.cancel()
 

@@ -8,9 +8,7 @@ learner does not truly know at the end. No figure here depends on the machine.
 
 import argparse
 import csv
-import os
 from collections import Counter
-from pathlib import Path
 from random import Random
 
 import networkx as nx
@@ -19,8 +17,8 @@ from kst_core.course import Bkt, Course
 from kst_core.model import Model
 from kst_core.simulate.learners import Population, Traits
 from kst_core.simulate.loop import closed_loop
+from tests.benchmarks.common import DATA
 
-DATA = Path(os.environ.get("KST_TUTOR_DATA", Path(__file__).parents[3] / "shared" / "data"))
 ITEMS = 5  # per skill: Marble has none
 YOUNGEST, OLDEST = 4, 14
 LIMIT = 30  # questions per skill. A baseline that has not finished by then is let off the rest.

@@ -5,7 +5,7 @@ the tuple out once, as a table of 64-bit words, and a kernel reads only the fiel
 """
 
 from collections.abc import Iterator
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 from zlib import crc32
 
 import numpy as np
@@ -37,6 +37,11 @@ class Box(Generic[T]):
         self._words = np.array(list(_words(value)), np.int64)
         self.address = self._words.ctypes.data
         self._numba_type_ = _Pointer(typeof(value))
+
+
+def by_pointer(value: T) -> T:
+    """A box, typed as what it holds. Kernels that take one are compiled for boxes only."""
+    return cast(T, Box(value))
 
 
 def _words(value: Any) -> Iterator[int]:

@@ -1,17 +1,12 @@
 """The whole fit: BKT, the prediction layer on top of it, and the knowledge structure's model."""
 
-from collections.abc import Callable
-
 from kst_core.answers import Answers
 from kst_core.bkt.fit import fit_bkt
 from kst_core.bkt.options import BktOptions
 from kst_core.course import Course
-from kst_core.errors import TutorError
 from kst_core.parameters import Parameters
 from kst_core.predict.fit import fit_layer
-
-Progress = Callable[[int, int], None]
-"""Told how much of the work is done, and how much there is."""
+from kst_core.progress import Progress
 
 DEFAULTS = BktOptions()
 
@@ -44,8 +39,6 @@ def fit_predictions(
     progress: Progress | None = None,
 ) -> Parameters:
     """The part of `fit` that `mastery` and `p_correct` depend on."""
-    if not len(answers):
-        raise TutorError("there are no counted answers to fit; check the log against the course")
     parameters = fit_bkt(course, answers, options, start, progress)
     layer = None if options.plain else fit_layer(course, parameters, answers)
     asked = options.model_dump(mode="json", exclude_defaults=True)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from hashlib import blake2b
 from pathlib import Path
@@ -14,6 +15,7 @@ from platformdirs import user_cache_path
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int32]
+Indexes = NDArray[np.intp]
 Bools = NDArray[np.bool_]
 Bytes = NDArray[np.uint8]
 Rows = NDArray[Any]
@@ -23,7 +25,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _ROOT = Path(__file__).parent.parent
 _CACHE = Path(numba.config.CACHE_DIR or user_cache_path("kst-tutor") / "kernels")
-_IMPORT = re.compile(r"^from (kst_core[\w.]*) import (\w+)?", re.MULTILINE)
+_COMPILER = Path(__file__), Path(__file__).with_name("box.py")  # these shape all machine code
+_IMPORT = re.compile(r"^from ([\w.]+) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
 def kernel(function: F) -> F:
@@ -31,22 +34,17 @@ def kernel(function: F) -> F:
     return compiled(function, _nrt=False)
 
 
-def compiled(function: F, **options: Any) -> F:
-    """Compile a function on its first call, and keep the machine code for later processes.
+def unlocked(function: F) -> F:
+    """Compile a function that lets other threads run, so that long work stalls nothing."""
+    return compiled(function, nogil=True)
 
-    numba notices a change to the function's own file only, yet it inlines the kernels of other
-    files. So the cache folder is named after every source that the function can reach.
-    """
-    sources = sorted(_reachable(Path(function.__code__.co_filename)))
-    digest = blake2b(b"".join(map(_source, sources)), digest_size=8).hexdigest()
+
+def compiled(function: F, **options: Any) -> F:
+    """Compile a function on its first call, and keep the machine code for later processes."""
     dispatcher = numba.njit(error_model="numpy", no_cfunc_wrapper=True, **options)(function)
     resolve = dispatcher.get_call_template
     dispatcher.get_call_template = lambda args, named: resolve(tuple(map(_widen, args)), named)
-    default, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_CACHE / digest)
-    try:
-        dispatcher.enable_caching()
-    finally:
-        numba.config.CACHE_DIR = default
+    _cache_in(dispatcher, _CACHE / _digest(Path(function.__code__.co_filename)))
     return cast(F, dispatcher)
 
 
@@ -61,20 +59,42 @@ def _widen(kind: Any) -> Any:
     return numba.int64 if isinstance(kind, numba.types.Integer) and kind.bitwidth < 64 else kind
 
 
+def _cache_in(dispatcher: Any, folder: Path) -> None:
+    """There or nowhere: numba's other places are not named after the sources, so go stale."""
+    config = numba.config
+    defaults = config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES
+    config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES = str(folder), "UserProvidedCacheLocator"
+    try:
+        with suppress(RuntimeError):  # the folder is not writable, so each process compiles
+            dispatcher.enable_caching()
+    finally:
+        config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES = defaults
+
+
+@cache
+def _digest(path: Path) -> str:
+    """Of the file and all of this project that it imports, directly or not.
+
+    numba notices a change to a function's own file only, yet it builds in the kernels, constants
+    and tuple layouts of other files.
+    """
+    files = [path, *_COMPILER]
+    for file in files:
+        files += [imported for imported in _imports(file) if imported not in files]
+    return blake2b(b"".join(map(_source, files)), digest_size=8).hexdigest()
+
+
 @cache
 def _source(path: Path) -> bytes:
     return path.read_bytes()
 
 
 @cache
-def _reachable(path: Path) -> frozenset[Path]:
-    """The file, and the files with kernels that it imports, directly or not."""
-    imported = (
-        (_ROOT / name.replace(".", "/")).with_suffix(".py")
-        for package, first in _IMPORT.findall(_source(path).decode())
-        for name in (package, f"{package}.{first}")
-    )
-    kernels = (
-        f for f in imported if f.is_file() and re.search(rb"(?m)^@(kernel|comp)", _source(f))
-    )
-    return frozenset([path]).union(*map(_reachable, kernels))
+def _imports(path: Path) -> list[Path]:
+    """The project's files that the `from` statements at this one's top level name."""
+    files = []
+    for module, names in _IMPORT.findall(_source(path).decode()):
+        place = _ROOT.joinpath(*module.split("."))
+        if module.startswith(("kst_core", "streams")):
+            files += [place / n for n in re.findall(r"\w+", names)] if place.is_dir() else [place]
+    return [file for name in files if (file := name.with_suffix(".py")).is_file()]

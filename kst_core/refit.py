@@ -3,16 +3,13 @@
 import math
 from typing import Literal, NamedTuple
 
-import numpy as np
 from pydantic import BaseModel
 
 from kst_core.answers import Answers
 from kst_core.course import Course
 from kst_core.evaluate.metrics import log_loss
 from kst_core.fit import fit, has_structure, options_of
-from kst_core.kst.fit import kst_log_loss
-from kst_core.kst.sample import first_meetings
-from kst_core.layout import Layout
+from kst_core.kst.fit import log_losses
 from kst_core.parameters import Parameters
 from kst_core.predict.offline import predictions
 from kst_core.split import count_learners, held_out
@@ -65,10 +62,9 @@ def refit(course: Course, active: Parameters, answers: Answers) -> Decision:
         chosen, summary.log_loss = candidate.model_copy(update={"kst": active.kst}), new
 
     if has_structure(course):
-        old, new = (kst_log_loss(course, p.kst, test) for p in (active, candidate))
+        (old, new), judged = log_losses(course, [active.kst, candidate.kst], test)
         summary.kst_log_loss = summary.previous_kst_log_loss = old
-        seen = first_meetings(course, Layout(course), test, summary.learners)
-        if _is_better(new, old, int(seen.learners @ np.diff(seen.first))):
+        if _is_better(new, old, judged):
             chosen, summary.kst_log_loss = chosen.model_copy(update={"kst": candidate.kst}), new
     return Decision("no_gain" if chosen is active else "better", chosen, summary)
 

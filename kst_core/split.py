@@ -29,4 +29,5 @@ def places(answers: Answers, seed: int) -> Ints:
 
 
 def count_learners(answers: Answers) -> int:
-    return int(np.count_nonzero(np.diff(answers.learner, prepend=-1)))
+    """Those who have answers."""
+    return int(np.count_nonzero(answers.learner[1:] != answers.learner[:-1])) + (len(answers) > 0)

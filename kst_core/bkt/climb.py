@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from kst_core.bkt.expect import FORGET, Scratch, expect
-from kst_core.bkt.lanes import WIDTH, Lanes, clip, every, if_less, load, log, store
+from kst_core.bkt.expect import FORGET, WIDTH, Scratch, every, expect, load, store
 from kst_core.bkt.options import MARGIN
 from kst_core.bkt.words import Text
 from kst_core.jit import Floats, Ints, Rows, kernel
+from kst_core.lanes import Lanes, clip, if_less, log
 
 RULE = np.dtype([("role", "i8"), ("low", "f8"), ("high", "f8"), ("mean", "f8"), ("weight", "f8")])
 """A parameter's index in NAMES, its bounds, and its prior: `weight` observations of `mean`."""

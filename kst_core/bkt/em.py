@@ -11,10 +11,9 @@ from kst_core.bkt.design import Design
 from kst_core.bkt.drive import OUTCOME, solve_each
 from kst_core.bkt.expect import OWN, QUIT0
 from kst_core.bkt.options import BktOptions
-from kst_core.bkt.scan import Indexes
 from kst_core.bkt.sequences import Sequences
 from kst_core.bkt.words import EXTENT, SEQUENCE, Source, Text, encode
-from kst_core.jit import Bools, Floats, Ints, Rows
+from kst_core.jit import Bools, Floats, Indexes, Ints, Rows
 from kst_core.layout import ints
 
 # How close each of NAMES may come to 0 and to 1. Without a trace of forgetting, a long streak
@@ -30,9 +29,11 @@ _WORDS_PER_REPORT = 200_000
 
 @dataclass
 class Estimates:
-    """Attributes:
-    values: (parameters,)
-    outcomes: (skills,) OUTCOME.
+    """The best point found for each skill.
+
+    Attributes:
+        values: (parameters,)
+        outcomes: (skills,) OUTCOME.
     """
 
     values: Floats
@@ -56,9 +57,11 @@ class Problems:
         init: Ints | int = 0,
         sample: Indexes | None = None,
     ) -> None:
-        """Args:
-        ended, init: (sequences,) whether its end is read as a quit, and its parameter.
-        sample: the sequences of one design that stands for every item of every skill.
+        """Encode the sequences for these designs.
+
+        Args:
+            ended, init: (sequences,) whether its end is read as a quit, and its parameter.
+            sample: the sequences of one design that stands for every item of every skill.
         """
         self.designs = designs
         parameters = [parameter for design in designs for parameter in design.parameters]

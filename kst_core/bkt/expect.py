@@ -9,12 +9,15 @@ the symbols, and there G∘M is the expected cross-table of state and next state
 import math
 from typing import NamedTuple
 
-from kst_core.bkt.lanes import Lanes, add_to, every, load, log, split, store
 from kst_core.bkt.words import Text
 from kst_core.jit import Floats, Ints, kernel
+from kst_core.lanes import Lanes, access, exponent, log, mantissa
 
 OWN = 7  # a skill's own parameters come first, in the order of NAMES
 INIT, LEARN, GUESS, SLIP, FORGET, QUIT0, QUIT1 = range(OWN)
+
+WIDTH = 8  # starts of EM that share each instruction
+load, store, add_to, every = access(WIDTH, fused=True)
 
 Matrix = tuple[Lanes, Lanes, Lanes, Lanes]
 
@@ -99,8 +102,9 @@ def _sweep(text: Text, values: Floats, scratch: Scratch, quitting: bool) -> Lane
             a0, a1 = a0 * m00 + a1 * m10, a0 * m01 + a1 * m11
             scale = 1.0 / (a0 + a1)
             store(path, 3 * step + 2, scale)
-            product, power = split(product * (a0 + a1))  # one logarithm for the whole sequence
-            a0, a1, powers = a0 * scale, a1 * scale, powers + power
+            product *= a0 + a1  # one logarithm for the whole sequence
+            product, powers = mantissa(product), powers + exponent(product)
+            a0, a1 = a0 * scale, a1 * scale
 
         quits = quitting and sequence.ended
         b0, b1 = (quit0 * undo0, quit1 * undo1) if quits else (undo0, undo1)
@@ -159,7 +163,7 @@ def expect(text: Text, values: Floats, scratch: Scratch, quitting: bool) -> Lane
     """Fill in `scratch.counts` for (parameters, WIDTH) `values`, and return the log-likelihood."""
     for table in scratch.gradients, scratch.counts:
         for row in range(len(table)):
-            store(table, row, every(0.0))
+            store(table, row, 0.0)
     _spell(text.classes, values, scratch.matrices)
     total = _sweep(text, values, scratch, quitting)
     _hand_down(2 * len(text.classes), scratch.matrices, scratch.gradients)

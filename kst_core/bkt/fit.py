@@ -21,6 +21,7 @@ from kst_core.errors import TutorError
 from kst_core.jit import Bools, Floats, Ints
 from kst_core.layout import ints
 from kst_core.parameters import Parameters
+from kst_core.progress import Progress
 
 MAX_GROUPS = 1000  # the stream holds a number for each group and skill
 
@@ -34,7 +35,7 @@ def fit_bkt(
     answers: Answers,
     options: BktOptions = _DEFAULTS,
     start: Parameters | None = None,
-    progress: Callable[[int, int], None] | None = None,
+    progress: Progress | None = None,
 ) -> Parameters:
     """Fit every skill of the course by EM. Each skill of a multi-skill item gets the answer.
 
@@ -71,7 +72,7 @@ class _Fit:
         answers: Answers,
         options: BktOptions,
         start: Parameters,
-        progress: Callable[[int, int], None] | None,
+        progress: Progress | None,
     ) -> None:
         self.options, self.progress, self.mastery = options, progress, course.practice.mastery
         self.sequences = sequences = split_by_skill(course, answers)
@@ -111,10 +112,8 @@ class _Fit:
         ]
         init = self._add_groups(designs, answers.groups or []) if options.init_by_group else INIT
         problems = Problems(designs, sequences, self.ended, init)
-        own, weight = (
-            whole.values[self.problems.own],
-            np.full(len(problems.role), options.shrinkage),
-        )
+        own = whole.values[self.problems.own]
+        weight = np.full(len(problems.role), options.shrinkage)
         weight[problems.own] = options.pooling
         final = problems.blank(whole.outcomes["quitting"])
         solve = partial(problems.solve, final, [own], own, weight, options)
@@ -126,10 +125,8 @@ class _Fit:
         names = list(dict.fromkeys(groups))
         number = {name: n for n, name in enumerate(names)}
         group = ints([number[name] for name in groups])[self.sequences.learner]
-        init = []
-        for design, mine in zip(
-            designs, np.split(group, self.sequences.of_skill[1:-1]), strict=True
-        ):
+        init, by_skill = [], np.split(group, self.sequences.of_skill[1:-1])
+        for design, mine in zip(designs, by_skill, strict=True):
             present, at = np.unique(mine, return_inverse=True)
             init.append(ints([design.init_for(names[n]) for n in present])[at])
         return np.concatenate(init)
@@ -175,7 +172,7 @@ class _Fit:
 
 def _check(course: Course, answers: Answers, options: BktOptions) -> None:
     if not len(answers):
-        raise TutorError("there are no answers to fit: check that the log's items are the course's")
+        raise TutorError("there are no counted answers to fit; check the log against the course")
     by_kind = "kind" in (options.learn_by, options.guess_slip_by)
     if by_kind and not any(item.kind for item in course.all_items):
         raise TutorError("no item has a kind to fit by: give items a `kind` in the course file")

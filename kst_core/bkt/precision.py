@@ -4,8 +4,7 @@ import numpy as np
 
 from kst_core.bkt.drive import NUDGE, probe_each
 from kst_core.bkt.em import LEAST, MOST, Estimates, Problems
-from kst_core.bkt.expect import LEARN, OWN, SLIP
-from kst_core.bkt.lanes import WIDTH
+from kst_core.bkt.expect import LEARN, OWN, SLIP, WIDTH
 from kst_core.jit import Floats
 
 _UNIFORM = 12.0  # the information in knowing only that a number lies between 0 and 1
@@ -28,9 +27,8 @@ def standard_errors(problems: Problems, estimates: Estimates) -> Floats:
     slope, nudges = slopes[:, :size, -1:], np.where(values[problems.own] < 0.5, NUDGE, -NUDGE)
     curvature = (slope - slopes[:, :size, :size]) / nudges[:, None, :size] * mask
     # At a bound the likelihood is still rising, and that slope pins the parameter too.
-    information = (curvature + curvature.transpose(0, 2, 1)) / 2 + (
-        np.eye(size) * mask * slope
-    ) ** 2
+    pinned = (np.eye(size) * mask * slope) ** 2
+    information = (curvature + curvature.transpose(0, 2, 1)) / 2 + pinned
     strengths, directions = np.linalg.eigh(information)
     errors = np.zeros(free.shape)
     errors[:, :size] = (directions**2 / (np.maximum(strengths, 0) + _UNIFORM)[:, None, :]).sum(2)

@@ -13,6 +13,7 @@ from kst_core.bkt.starts import limits_of, starting_values
 from kst_core.course import Bkt, Course, Skill
 from kst_core.jit import Floats
 from kst_core.parameters import Parameters
+from kst_core.split import count_learners
 
 _LOOSE = 0.1  # a standard error above this leaves a parameter weakly determined
 _UNINFORMATIVE = 0.9  # above this guess + slip, answers say little about mastery
@@ -100,7 +101,7 @@ def describe(
     return {
         "log_likelihood": float(outcomes["likelihood"].sum()),
         "answers": len(answers),
-        "learners": 1 + int(np.count_nonzero(answers.learner[1:] != answers.learner[:-1])),
+        "learners": count_learners(answers),
         "converged": bool(outcomes["converged"].all()),
         "weak": [s.id for s in course.skills if s.id not in skills or skills[s.id]["weak"]],
         "skills": skills,

@@ -1,18 +1,8 @@
 """Passes over a whole log: sorting it by skill, and tallying where its sequences end."""
 
-import numpy as np
-from numpy.typing import NDArray
-
-from kst_core.jit import Bools, F, Floats, Ints, Rows, compiled, kernel
-
-Indexes = NDArray[np.intp]
+from kst_core.jit import Bools, Floats, Indexes, Ints, Rows, kernel, unlocked
 
 _RULE_EVIDENCE = 5  # sequences that must all stop at one point for it to count as a rule
-
-
-def unlocked(function: F) -> F:
-    """Compile a function that lets other threads run, so that a long fit stalls nothing."""
-    return compiled(function, nogil=True)
 
 
 @unlocked

@@ -26,6 +26,13 @@ def logistic(log_odds: float) -> float:
 
 
 @kernel
+def logit(p: float, edge: float) -> float:
+    """The log-odds of a probability that is first kept `edge` away from 0 and 1."""
+    p = min(max(p, edge), 1.0 - edge)
+    return math.log(p / (1.0 - p))
+
+
+@kernel
 def p_right(mastery: float, guess: float, slip: float) -> float:
     """p(1 − slip) + (1 − p)·guess"""
     return mastery * (1.0 - slip) + (1.0 - mastery) * guess

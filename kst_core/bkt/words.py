@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kst_core.bkt.scan import Indexes, unlocked
-from kst_core.jit import Ints, Rows, compiled, kernel
+from kst_core.jit import Indexes, Ints, Rows, compiled, kernel, unlocked
+from kst_core.splitmix import GOLDEN
 
 SEQUENCE = np.dtype(
     [
@@ -33,7 +33,6 @@ EXTENT = np.dtype(
 _LONGEST_WORD = 8  # a word's probability, at 1e-13 an answer, must not underflow
 _LARGEST_DICTIONARY = 1400  # more would leave the processor's cache
 _WORD_COST = 1.5  # of a word in the dictionary, in steps of the forward-backward pass
-_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Text(NamedTuple):
@@ -70,9 +69,9 @@ def text_of(text: Text, extents: Rows, skill: int) -> Text:
 
 @kernel
 def _digest(source: Source, sequence: int, tag: int) -> np.uint64:
-    digest = np.uint64(tag + 1) * _MULTIPLIER
+    digest = np.uint64(tag + 1) * GOLDEN
     for code in source.codes[source.first[sequence] : source.first[sequence + 1]]:
-        digest = (digest ^ (digest >> np.uint64(32)) ^ np.uint64(source.symbol[code])) * _MULTIPLIER
+        digest = (digest ^ (digest >> np.uint64(32)) ^ np.uint64(source.symbol[code])) * GOLDEN
     return digest ^ (digest >> np.uint64(32))
 
 

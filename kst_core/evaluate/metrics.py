@@ -11,9 +11,11 @@ _EDGE = 1e-15  # a certain prediction that fails costs much, but not infinitely 
 
 
 class Scores(TypedDict):
-    """Attributes:
-    auc: None where the answers are all right or all wrong.
-    calibration_error: the mean gap between predicted and observed shares, over ten bins.
+    """How well some answers were predicted.
+
+    Attributes:
+        auc: None where the answers are all right or all wrong.
+        calibration_error: the mean gap between predicted and observed shares, over ten bins.
     """
 
     answers: int

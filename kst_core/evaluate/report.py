@@ -16,8 +16,10 @@ _CURVE_ATTEMPTS = 50
 
 
 class Figures(Scores):
-    """Attributes:
-    learning_curve: a point for the first attempts at a skill, the second, and so on.
+    """Scores with the points of their charts.
+
+    Attributes:
+        learning_curve: a point for the first attempts at a skill, the second, and so on.
     """
 
     calibration: list[Point]
@@ -25,10 +27,12 @@ class Figures(Scores):
 
 
 class Report(TypedDict):
-    """Attributes:
-    overall: `p_correct`, counting each answer once.
-    bkt: the same for BKT's own prediction.
-    skills: an answer counts toward each of its item's skills.
+    """All that `evaluate` shows.
+
+    Attributes:
+        overall: `p_correct`, counting each answer once.
+        bkt: the same for BKT's own prediction.
+        skills: an answer counts toward each of its item's skills.
     """
 
     course_id: str

@@ -12,18 +12,21 @@ from kst_core.answers import Answers
 from kst_core.bkt.options import BktOptions
 from kst_core.course import Course
 from kst_core.errors import TutorError
-from kst_core.fit import DEFAULTS, Progress, fit_predictions
+from kst_core.fit import DEFAULTS, fit_predictions
 from kst_core.jit import Floats
 from kst_core.parameters import Parameters
 from kst_core.predict.offline import predictions
+from kst_core.progress import Progress
 from kst_core.split import count_learners, places
 
 HELD_OUT = 0.2
 
 
 class Trial(NamedTuple):
-    """Attributes:
-    p_bkt: what BKT predicts with the same parameters, without the prediction layer.
+    """Answers, and the predictions made for them.
+
+    Attributes:
+        p_bkt: what BKT predicts with the same parameters, without the prediction layer.
     """
 
     method: str

@@ -13,11 +13,14 @@ from kst_core.kst.circuit import (
     Circuit,
     fall,
     fall_to,
+    load,
     rise,
     set_leaf,
+    store,
 )
-from kst_core.kst.lanes import LANES, load, store, total
 from kst_core.kst.loose import ROUNDS, Loose, set_marginal, settle
+from kst_core.kst.parameters import LEVELS
+from kst_core.lanes import total
 
 _UNKNOWN = -1.0
 
@@ -97,9 +100,9 @@ def _weigh_levels(levels: Floats) -> float:
     """P(level | evidence) ∝ P(level) · Z(level, evidence) / Z(level)"""
     store(levels, POSTERIOR, load(levels, OFFSET) + load(levels, LOG_Z) + load(levels, DROPPED))
     top = -math.inf
-    for lane in range(LANES):
+    for lane in range(LEVELS):
         top = max(top, levels[POSTERIOR, lane])
-    for lane in range(LANES):
+    for lane in range(LEVELS):
         levels[POSTERIOR, lane] = math.exp(levels[POSTERIOR, lane] - top)
     weight = total(load(levels, POSTERIOR))
     store(levels, POSTERIOR, load(levels, POSTERIOR) / weight)

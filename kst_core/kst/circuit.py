@@ -9,12 +9,18 @@ what arrives at a leaf is its marginal.
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from kst_core.jit import Floats, Rows, kernel
-from kst_core.kst.lanes import LANES, exponent, load, mantissa, maximum, power_of_two, store
+from kst_core.kst.parameters import LEVELS
+from kst_core.lanes import access, exponent, mantissa, maximum, power_of_two
 
 ZERO, ONE, LEAF = range(3)  # node numbers; leaf n is node LEAF + n
 OFFSET, LOG_Z, DROPPED, POSTERIOR = range(4)  # rows of `levels`
 LN2 = math.log(2)
+
+# Not fused: a replay must give a learner the same bits, whichever kernel computed them.
+load, store, add_to, every = access(LEVELS, fused=False)
 
 
 class Circuit(NamedTuple):
@@ -28,9 +34,9 @@ class Circuit(NamedTuple):
             the next block on a path down.
         leaves: (leaves,) rows of block (−1 for none) and the evidence last seen. The variables
             come first, then the prior weights of listed states.
-        odds: (leaves, LANES) each leaf's weight before evidence.
-        values: (2 × nodes, LANES) mantissas and exponents in turn.
-        levels: (4, LANES) log of the level's prior over its total prior weight; log of its total
+        odds: (leaves, LEVELS) each leaf's weight before evidence.
+        values: (2 × nodes, LEVELS) mantissas and exponents in turn.
+        levels: (4, LEVELS) log of the level's prior over its total prior weight; log of its total
             weight now; what the rules left out of the circuit add to that; its posterior.
     """
 
@@ -42,6 +48,13 @@ class Circuit(NamedTuple):
     shares: Floats
     flows: Floats
     levels: Floats
+
+
+def level_rows(rows: int) -> Floats:
+    """(rows, LEVELS) zeros, placed so that no row straddles a cache line."""
+    room = np.zeros(rows * LEVELS + 8)
+    skip = -room.ctypes.data % 64 // 8
+    return room[skip : skip + rows * LEVELS].reshape(rows, LEVELS)
 
 
 @kernel
@@ -78,7 +91,7 @@ def rise(circuit: Circuit) -> None:
             store(values, 2 * n, mantissa(value))
             store(values, 2 * n + 1, exponent(value) + scale)
     root = 2 * (len(nodes) - 1)
-    for lane in range(LANES):
+    for lane in range(LEVELS):
         circuit.levels[LOG_Z, lane] = math.log(values[root, lane]) + values[root + 1, lane] * LN2
 
 
@@ -88,10 +101,10 @@ def _split(nodes: Rows, shares: Floats, flows: Floats, first: int, last: int) ->
         node, flow = nodes[n], load(flows, n)
         low, left, right = node.low, node.left, node.right
         high = flow * load(shares, n)
-        store(flows, right, load(flows, right) + high)
-        store(flows, left, load(flows, left) + high)
+        add_to(flows, right, high)
+        add_to(flows, left, high)
         if low > ONE:
-            store(flows, low, load(flows, low) + (flow - high))
+            add_to(flows, low, flow - high)
 
 
 @kernel

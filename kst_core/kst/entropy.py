@@ -3,8 +3,18 @@
 import math
 
 from kst_core.jit import Floats, kernel
-from kst_core.kst.circuit import LEAF, LN2, LOG_Z, POSTERIOR, Circuit
-from kst_core.kst.lanes import LANES, load, store, total
+from kst_core.kst.circuit import (
+    LEAF,
+    LN2,
+    LOG_Z,
+    POSTERIOR,
+    Circuit,
+    add_to,
+    load,
+    store,
+)
+from kst_core.kst.parameters import LEVELS
+from kst_core.lanes import total
 
 CERTAIN = 1e-15  # a marginal this close to 0 or 1 is mostly rounding error
 
@@ -13,7 +23,7 @@ CERTAIN = 1e-15  # a marginal this close to 0 or 1 is mostly rounding error
 def entropy(circuit: Circuit, spare: Floats) -> float:
     """After `fall`, in bits: Σ P(level)·(log Z − E[log-weight] − log P(level)).
 
-    `spare` is (2 × nodes, LANES). Row 2n is left with the mean log-weight of node n's terms, and
+    `spare` is (2 × nodes, LEVELS). Row 2n is left with the mean log-weight of node n's terms, and
     the row after the root's with the mean log-probability of each level's states.
     """
     nodes, levels, first = circuit.nodes, circuit.levels, LEAF + len(circuit.leaves)
@@ -21,7 +31,7 @@ def entropy(circuit: Circuit, spare: Floats) -> float:
         store(spare, 2 * n, 0.0)
     for leaf in range(len(circuit.leaves)):
         if circuit.leaves[leaf].block >= 0:
-            for lane in range(LANES):
+            for lane in range(LEVELS):
                 weight = math.log(circuit.odds[leaf, lane]) + circuit.leaves[leaf].evidence
                 spare[2 * (LEAF + leaf), lane] = weight
     for n in range(first, len(nodes)):
@@ -29,7 +39,7 @@ def entropy(circuit: Circuit, spare: Floats) -> float:
         high = load(spare, 2 * nodes[n].left) + load(spare, 2 * nodes[n].right)
         store(spare, 2 * n, low + load(circuit.shares, n) * (high - low))
     root = 2 * (len(nodes) - 1)
-    for lane in range(LANES):
+    for lane in range(LEVELS):
         level = math.log(levels[POSTERIOR, lane]) if levels[POSTERIOR, lane] else 0.0
         spare[root + 1, lane] = level + spare[root, lane] - levels[LOG_Z, lane]
     return max(0.0, -total(load(spare, root + 1) * load(levels, POSTERIOR)) / LN2)
@@ -52,9 +62,9 @@ def find_contrasts(circuit: Circuit, spare: Floats, marginals: Floats, contrasts
         above = load(spare, 2 * n + 1)
         surplus = load(spare, left) + load(spare, right) - load(spare, 2 * n)
         high = load(circuit.shares, n) * (above + load(flows, n) * surplus)
-        store(spare, left + 1, load(spare, left + 1) + high)
-        store(spare, right + 1, load(spare, right + 1) + high)
-        store(spare, low + 1, load(spare, low + 1) + (above - high))
+        add_to(spare, left + 1, high)
+        add_to(spare, right + 1, high)
+        add_to(spare, low + 1, above - high)
     for variable in range(len(contrasts)):
         p, contrasts[variable] = marginals[variable], 0.0
         if circuit.leaves[variable].block >= 0 and CERTAIN < p < 1 - CERTAIN:

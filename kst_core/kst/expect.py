@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 from kst_core.jit import Floats, Ints, kernel
 from kst_core.kst.belief import Belief, infer
-from kst_core.kst.circuit import LEAF, POSTERIOR
-from kst_core.kst.lanes import load, store
+from kst_core.kst.circuit import LEAF, POSTERIOR, add_to, load
 
 
 class Patterns(NamedTuple):
@@ -26,8 +25,8 @@ class Counts(NamedTuple):
 
     Attributes:
         within_reach: (outcomes,) answers given while the item was within reach.
-        leaves: (leaves, LANES) learners of each level whose state has the leaf.
-        levels: (1, LANES) learners.
+        leaves: (leaves, LEVELS) learners of each level whose state has the leaf.
+        levels: (1, LEVELS) learners.
     """
 
     within_reach: Floats
@@ -60,8 +59,8 @@ def expect(
             counts.within_reach[outcomes[n]] += learners * belief.marginals[variable]
             evidence[variable] = 0.0
         by_level = learners * load(circuit.levels, POSTERIOR)
-        store(counts.levels, 0, load(counts.levels, 0) + by_level)
+        add_to(counts.levels, 0, by_level)
         for leaf in range(len(circuit.leaves)):
             holding = by_level * load(circuit.flows, LEAF + leaf)
-            store(counts.leaves, leaf, load(counts.leaves, leaf) + holding)
+            add_to(counts.leaves, leaf, holding)
     return log_ratio

@@ -1,20 +1,21 @@
 """EM for the BLIM: each item's slip and guess, and the prior, from incomplete answers."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from kst_core.answers import Answers
+from kst_core.box import by_pointer
 from kst_core.course import Course
 from kst_core.jit import Floats
 from kst_core.kst.bank import item_rows
 from kst_core.kst.belief import Belief
-from kst_core.kst.expect import Counts, expect
+from kst_core.kst.circuit import level_rows
+from kst_core.kst.expect import Counts, Patterns, expect
 from kst_core.kst.fit_prior import FixedPrior, prior_to_fit
-from kst_core.kst.lanes import lane_rows
 from kst_core.kst.loose import ROUNDS
-from kst_core.kst.network import by_pointer
 from kst_core.kst.parameters import ErrorRates, KstParameters
 from kst_core.kst.sample import first_meetings
 from kst_core.layout import Layout
@@ -73,7 +74,8 @@ def _climb(
     course: Course, layout: Layout, answers: Answers, start: KstParameters, method: _Method
 ) -> tuple[float, KstParameters]:
     prior = prior_to_fit(course, layout, start, method is _PLAIN)
-    blim = _Blim(course, layout, start, prior.belief, answers)
+    patterns = first_meetings(course, layout, answers, _affordable(prior.belief))
+    blim = _Blim(course, layout, start, prior.belief, patterns)
     loss = math.inf
     for _ in range(method.rounds):
         before, (loss, counts) = loss, blim.expect()
@@ -86,13 +88,27 @@ def _climb(
     return loss, KstParameters(pooled=_named(blim.pooled), items=items, prior=prior.result())
 
 
-def kst_log_loss(course: Course, parameters: KstParameters, answers: Answers) -> float:
-    """The mean of −log P(answer | the learner's earlier ones), over the answers that a fit sees."""
-    if not len(answers):
-        return 0.0
+def log_losses(
+    course: Course, rivals: Sequence[KstParameters], answers: Answers
+) -> tuple[list[float], int]:
+    """Each rival's mean of −log P(answer | the learner's earlier ones), and over how many answers.
+
+    All are judged on one sample, of the kind that a fit sees. There must be an answer.
+    """
     layout = Layout(course)
-    belief = FixedPrior(course, layout, parameters).belief
-    return _Blim(course, layout, parameters, belief, answers).expect()[0]
+    beliefs = [FixedPrior(course, layout, rival).belief for rival in rivals]
+    patterns = first_meetings(course, layout, answers, min(map(_affordable, beliefs)))
+    losses = [
+        _Blim(course, layout, rival, belief, patterns).expect()[0]
+        for rival, belief in zip(rivals, beliefs, strict=True)
+    ]
+    return losses, int(patterns.learners @ np.diff(patterns.first))
+
+
+def _affordable(belief: Belief) -> int:
+    """How many learners one E-step may read."""
+    work = len(belief.circuit.nodes) * (1 if belief.exact else ROUNDS)
+    return min(max(_ROUND_WORK // work, _LEAST_LEARNERS), _MOST_LEARNERS)
 
 
 def _named(rates: Floats) -> ErrorRates:
@@ -108,12 +124,14 @@ class _Blim:
     """
 
     def __init__(
-        self, course: Course, layout: Layout, start: KstParameters, belief: Belief, answers: Answers
+        self,
+        course: Course,
+        layout: Layout,
+        start: KstParameters,
+        belief: Belief,
+        patterns: Patterns,
     ) -> None:
-        work = len(belief.circuit.nodes) * (1 if belief.exact else ROUNDS)
-        learners = min(max(_ROUND_WORK // work, _LEAST_LEARNERS), _MOST_LEARNERS)
-        self.belief, self.variables = belief, layout.item_map.variable
-        self.patterns = patterns = first_meetings(course, layout, answers, learners)
+        self.belief, self.patterns, self.variables = belief, patterns, layout.item_map.variable
         times = patterns.learners.repeat(np.diff(patterns.first))
         self.given = np.bincount(patterns.outcomes, times, 2 * len(layout.items)).reshape(-1, 2)
         rows = item_rows(course, start, layout)
@@ -127,8 +145,8 @@ class _Blim:
         """The log loss, and the counts for the M-step."""
         slip, guess = self.rates.T
         within, beyond = np.log([slip, 1 - slip]).T, np.log([1 - guess, guess]).T
-        leaves = lane_rows(len(self.belief.circuit.leaves))
-        counts = Counts(np.zeros(self.given.size), leaves, lane_rows(1))
+        leaves = level_rows(len(self.belief.circuit.leaves))
+        counts = Counts(np.zeros(self.given.size), leaves, level_rows(1))
         ratios, evidence = (within - beyond).ravel(), np.zeros(len(self.belief.marginals))
         gain = expect(
             by_pointer(self.belief), self.patterns, self.variables, ratios, evidence, counts

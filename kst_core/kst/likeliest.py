@@ -3,8 +3,16 @@
 import math
 
 from kst_core.jit import Bools, Floats, Rows, kernel
-from kst_core.kst.circuit import LEAF, ONE, POSTERIOR, ZERO, Circuit
-from kst_core.kst.lanes import load, store, total
+from kst_core.kst.circuit import (
+    LEAF,
+    ONE,
+    POSTERIOR,
+    ZERO,
+    Circuit,
+    load,
+    store,
+)
+from kst_core.lanes import total
 
 
 @kernel

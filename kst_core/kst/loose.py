@@ -9,8 +9,21 @@ import math
 from typing import NamedTuple
 
 from kst_core.jit import Floats, Ints, Rows, kernel
-from kst_core.kst.circuit import DROPPED, LEAF, LN2, Circuit, fall, rise, set_leaf
-from kst_core.kst.lanes import LANES, Lanes, exponent, load, mantissa, maximum, store
+from kst_core.kst.circuit import (
+    DROPPED,
+    LEAF,
+    LN2,
+    Circuit,
+    add_to,
+    every,
+    fall,
+    load,
+    rise,
+    set_leaf,
+    store,
+)
+from kst_core.kst.parameters import LEVELS
+from kst_core.lanes import Lanes, exponent, mantissa, maximum
 
 ROUNDS = 3
 _STRONGEST = 14.0  # nats. A stronger message could not be divided out of a marginal again
@@ -25,9 +38,9 @@ class Loose(NamedTuple):
         literals: rows of skill, and whether it is held or lacked.
         rule_of: (variables,) the rule of a dropped skill set, or −1.
         active: room for the rules whose factor is not 1.
-        odds: (skills, LANES) the prior's odds, without messages.
-        resting: (literals, LANES) the messages under no evidence, from which each run starts.
-        cavities: (literals, LANES) P(literal), leaving out its own rule.
+        odds: (skills, LEVELS) the prior's odds, without messages.
+        resting: (literals, LEVELS) the messages under no evidence, from which each run starts.
+        cavities: (literals, LEVELS) P(literal), leaving out its own rule.
     """
 
     rules: Rows
@@ -91,10 +104,10 @@ def _listen(flows: Floats, loose: Loose, count: int) -> None:
 
 @kernel
 def _all_but(cavities: Floats, first: int, last: int, skipped: int) -> Lanes:
-    product = load(cavities, first) * 0.0 + 1.0
+    product = every(1.0)
     for k in range(first, last):
         if k != skipped:
-            product = product * load(cavities, k)
+            product *= load(cavities, k)
     return product
 
 
@@ -113,21 +126,20 @@ def _exchange(loose: Loose, count: int, step: float) -> None:
 @kernel
 def _correct(circuit: Circuit, loose: Loose, count: int) -> None:
     """Bethe's estimate of log Z: swap what the messages gave for what the rules would give."""
-    scale = load(circuit.odds, 0) * 0.0
-    ratio = scale + 1.0
+    ratio, scale = every(1.0), every(0.0)
     for n in range(count):
         rule = loose.rules[loose.active[n]]
         all_hold = _all_but(loose.cavities, rule.first, rule.last, -1)
-        ratio = ratio * (1.0 + (rule.factor - 1.0) * all_hold)
+        ratio *= 1.0 + (rule.factor - 1.0) * all_hold
         for k in range(rule.first, rule.last):
             message = load(loose.messages, k)
-            ratio = ratio / (1.0 + (message - 1.0) * load(loose.cavities, k))
+            ratio /= 1.0 + (message - 1.0) * load(loose.cavities, k)
             ratio = ratio if loose.literals[k].held else ratio * message
             ratio, scale = mantissa(ratio), scale + exponent(ratio)
     store(circuit.levels, DROPPED, ratio)
-    for lane in range(LANES):
+    for lane in range(LEVELS):
         circuit.levels[DROPPED, lane] = math.log(circuit.levels[DROPPED, lane])
-    store(circuit.levels, DROPPED, load(circuit.levels, DROPPED) + scale * LN2)
+    add_to(circuit.levels, DROPPED, scale * LN2)
 
 
 @kernel

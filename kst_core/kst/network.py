@@ -1,16 +1,22 @@
 """From a structure and a prior to the arrays of a `Belief`."""
 
-from typing import TypeVar, cast
-
 import numpy as np
 
-from kst_core.box import Box
+from kst_core.box import by_pointer
 from kst_core.jit import Floats, Ints
 from kst_core.kst.belief import Belief, infer
-from kst_core.kst.circuit import DROPPED, LEAF, LOG_Z, OFFSET, ONE, ZERO, Circuit
+from kst_core.kst.circuit import (
+    DROPPED,
+    LEAF,
+    LOG_Z,
+    OFFSET,
+    ONE,
+    ZERO,
+    Circuit,
+    level_rows,
+)
 from kst_core.kst.compiler import compile_rules
 from kst_core.kst.diagram import Diagram, list_states
-from kst_core.kst.lanes import lane_rows
 from kst_core.kst.loose import Loose
 from kst_core.kst.prior import Prior
 from kst_core.kst.rules import find_rules
@@ -25,13 +31,6 @@ LITERAL = np.dtype([("skill", "i4"), ("held", "i4")])
 
 _NOTHING = -1e18  # the exponent of zero
 _RESTING_RUNS = 12
-
-T = TypeVar("T")
-
-
-def by_pointer(value: T) -> T:
-    """The tuple as the engine hands it to kernels, so that they are compiled only once."""
-    return cast(T, Box(value))
 
 
 def skill_sets(layout: Layout) -> list[list[int]]:
@@ -80,7 +79,7 @@ def lay_out(diagram: Diagram, layout: Layout) -> Belief:
     leaves = np.zeros(len(diagram.homes), LEAF_ROW)
     leaves["block"] = diagram.homes
     rows = (len(leaves), 2 * size, size, size, 4)
-    circuit = Circuit(nodes, blocks, leaves, *map(lane_rows, rows))
+    circuit = Circuit(nodes, blocks, leaves, *map(level_rows, rows))
     circuit.values[[2 * ZERO, 2 * ONE]], circuit.values[2 * ZERO + 1] = 1.0, _NOTHING
     loose = _loosen(diagram, skills, layout.current_variables)
     marginals = np.zeros(len(layout.variables))
@@ -103,7 +102,7 @@ def _loosen(diagram: Diagram, skills: int, variables: int) -> Loose:
     rows = (skills, len(literals), len(literals), len(literals))
     active = np.zeros(len(rules), np.int32)
     return Loose(
-        np.array(rules, RULE), np.array(literals, LITERAL), rule_of, active, *map(lane_rows, rows)
+        np.array(rules, RULE), np.array(literals, LITERAL), rule_of, active, *map(level_rows, rows)
     )
 
 

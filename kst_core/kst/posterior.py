@@ -6,13 +6,13 @@ from random import Random
 
 import numpy as np
 
+from kst_core.box import by_pointer
 from kst_core.course import Course, Policy
 from kst_core.errors import TutorError
 from kst_core.jit import Floats
 from kst_core.kst.assess import Assessor, converged, observe, place
 from kst_core.kst.bank import build_bank
 from kst_core.kst.entropy import find_contrasts
-from kst_core.kst.network import by_pointer
 from kst_core.kst.parameters import KstParameters
 from kst_core.kst.policies import INFORMATIVE, POLICIES
 from kst_core.kst.select import TIE, Bank, score_all

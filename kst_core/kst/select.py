@@ -7,6 +7,7 @@ import numpy as np
 
 from kst_core.jit import Bools, Floats, Ints, Rows, kernel
 from kst_core.kst.policies import score
+from kst_core.splitmix import scramble
 
 TIE = 1e-12
 
@@ -153,23 +154,12 @@ def _any_tied(bank: Bank, count: int, floor: float, seed: int) -> tuple[int, int
         size += box.last - box.first if bank.found[n].score >= floor else 0
     bits = np.uint64(seed)
     while True:
-        bits = _scramble(bits)
+        bits = scramble(bits)
         draw = np.int64(bits % np.uint64(size))
         for n in range(count):
             box = bank.boxes[bank.found[n].box]
             if bank.found[n].score >= floor:
-                if (
-                    0 <= draw < box.last - box.first
-                    and not bank.barred[bank.order[box.first + draw]]
-                ):
-                    return n, int(bank.order[box.first + draw])
+                place = box.first + draw
+                if box.first <= place < box.last and not bank.barred[bank.order[place]]:
+                    return n, int(bank.order[place])
                 draw -= box.last - box.first
-
-
-@kernel
-def _scramble(bits: np.uint64) -> np.uint64:
-    """SplitMix64"""
-    bits += np.uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    return bits ^ bits >> np.uint64(31)

@@ -9,8 +9,7 @@ from kst_core.kst.prior import LARGEST_UNIFORM, choose_prior
 from kst_core.kst.rules import cycles
 from kst_core.kst.structure import Structure
 from kst_core.layout import Layout
-
-_NAMED = 5
+from kst_core.wording import some
 
 
 @dataclass(frozen=True)
@@ -65,5 +64,4 @@ def _listed_warnings(course: Course) -> list[str]:
 
 
 def _some(names: list[str]) -> str:
-    more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
-    return ", ".join(map(repr, names[:_NAMED])) + more
+    return some(list(map(repr, names)))

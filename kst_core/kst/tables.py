@@ -5,8 +5,7 @@ import numpy as np
 from kst_core.course import Course
 from kst_core.kst.assess import Assessor
 from kst_core.kst.bank import build_bank, item_rows
-from kst_core.kst.circuit import LEAF
-from kst_core.kst.lanes import lane_rows
+from kst_core.kst.circuit import LEAF, level_rows
 from kst_core.kst.network import build_belief, skill_sets
 from kst_core.kst.parameters import KstParameters
 from kst_core.kst.prior import choose_prior
@@ -44,5 +43,5 @@ def build_assessor(
         contrasts=np.zeros(belief.current),
         taken=taken,
         gains=np.zeros(nodes),
-        spare=lane_rows(2 * nodes),
+        spare=level_rows(2 * nodes),
     )

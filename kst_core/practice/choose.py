@@ -9,18 +9,9 @@ from kst_core.jit import Bools, Floats, Ints, Rows, kernel
 from kst_core.kst.assess import Assessor, marginal, observe
 from kst_core.layout import ItemMap
 from kst_core.learner import COMPLETE, GOAL, GRANTED, MASTERED, NO_ITEM, TOUCHED, Learner
+from kst_core.practice.graph import ANY, HELD, PLAIN, UNTAUGHT, Graph, expand, has_goal, spread
 from kst_core.practice.items import REPEAT, RESTING, SPARE, UNFIT, Shelves, clear, enter, offer
-from kst_core.practice.ready import (
-    ANY,
-    HELD,
-    PLAIN,
-    UNTAUGHT,
-    Graph,
-    expand,
-    find_ready,
-    has_goal,
-    spread,
-)
+from kst_core.practice.ready import find_ready
 from kst_core.predict.layer import Predictor, predict
 
 REASONS = ("ready", "in_progress", "prerequisite", "change_of_skill", "confirm")

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kst_core.box import Box
+from kst_core.bkt.update import logit
 from kst_core.jit import Bytes, Floats, Ints, Rows, kernel
 from kst_core.layout import ItemMap
 from kst_core.learner import RECENT, TOUCHED, Learner
-from kst_core.practice.ready import HELD, READY
+from kst_core.practice.graph import HELD, READY
 from kst_core.predict.layer import Predictor, predict
 
 TARGET = math.log(0.7 / 0.3)  # the log-odds of a right answer that practice aims at
@@ -72,16 +72,13 @@ def enter(ranking: Rows, rank: float, entry: int, reason: int) -> None:
 
 @kernel
 def _log_odds_right(predictor: Predictor, learner: Learner, item: int, group: int) -> float:
-    p = min(max(predict(predictor, learner, item, group), 1e-9), 1 - 1e-9)
-    return math.log(p / (1 - p))
+    return logit(predict(predictor, learner, item, group), 1e-9)
 
 
 @kernel
-def measure_ease(
-    predictor: Box[Predictor], newcomer: Box[Learner], group: int, ease: Floats
-) -> None:
+def measure_ease(predictor: Predictor, newcomer: Learner, group: int, ease: Floats) -> None:
     for item in range(len(ease)):
-        ease[item] = _log_odds_right(predictor.value, newcomer.value, item, group)
+        ease[item] = _log_odds_right(predictor, newcomer, item, group)
 
 
 @kernel

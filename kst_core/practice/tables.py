@@ -5,7 +5,7 @@ from collections import defaultdict
 import numpy as np
 from numpy.typing import NDArray
 
-from kst_core.box import Box
+from kst_core.box import by_pointer
 from kst_core.course import Course
 from kst_core.jit import Bools
 from kst_core.kst.assess import SETTLED
@@ -13,9 +13,9 @@ from kst_core.kst.structure import Structure, members
 from kst_core.layout import Layout, ints
 from kst_core.learner import RECENT, blank_learner
 from kst_core.practice.choose import Curriculum
+from kst_core.practice.graph import ANY, EDGE, NODE, OPEN, PLAIN, UNTAUGHT, Graph
 from kst_core.practice.items import PLACE, PROBES, SLOT, Shelves, measure_ease
 from kst_core.practice.prerequisites import as_words, blocks, holding, prerequisites
-from kst_core.practice.ready import ANY, EDGE, NODE, OPEN, PLAIN, UNTAUGHT, Graph
 from kst_core.predict.layer import Predictor
 from kst_core.transition import RANKED
 
@@ -81,7 +81,7 @@ def _hash_states(structure: Structure, keys: NDArray[np.int64]) -> NDArray[np.in
 
 def _build_shelves(layout: Layout, predictor: Predictor) -> Shelves:
     ease = np.zeros(layout.current_items)
-    measure_ease(Box(predictor), Box(blank_learner(len(layout.variables))), 0, ease)
+    measure_ease(by_pointer(predictor), by_pointer(blank_learner(len(layout.variables))), 0, ease)
     by_skill: dict[str, list[int]] = {skill: [] for skill in layout.skill_ids}
     for item in np.argsort(ease, kind="stable").tolist():
         for skill in layout.items[item].skills:

@@ -43,9 +43,7 @@ class F(IntEnum):
     THREE_RIGHT = auto()
     THREE_WRONG = auto()
     BALANCE = auto()  # (rights − wrongs) / (attempts + 2)
-    NOVICE_ABILITY = (
-        auto()
-    )  # ability / (1 + attempts): it counts for most where little else is known
+    NOVICE_ABILITY = auto()  # ability / (1 + attempts): most where little else is known
     GAP_FORM = auto()
     GAP_RIGHTS = auto()
     GAP_OUTCOME = auto()

@@ -1,9 +1,8 @@
 """The probability of a right answer, before it is seen."""
 
-import math
 from typing import NamedTuple
 
-from kst_core.bkt.update import Tracer, logistic, p_right
+from kst_core.bkt.update import Tracer, logistic, logit, p_right
 from kst_core.jit import Bools, Floats, kernel
 from kst_core.layout import ItemMap
 from kst_core.learner import TOUCHED, Learner
@@ -27,10 +26,12 @@ class Levels(NamedTuple):
 
 
 class Predictor(NamedTuple):
-    """Attributes:
-    fitted: false leaves the prediction to BKT.
-    trusted: (items,) whether the fitted BKT rests on enough answers to be a feature.
-    features: (WIDTH,) scratch.
+    """A course's prediction layer, and the BKT beneath it.
+
+    Attributes:
+        fitted: false leaves the prediction to BKT.
+        trusted: (items,) whether the fitted BKT rests on enough answers to be a feature.
+        features: (WIDTH,) scratch.
     """
 
     tracer: Tracer
@@ -50,8 +51,8 @@ def predict(predictor: Predictor, learner: Learner, item: int, group: int) -> fl
         return _bkt_p_right(tracer, items, learner, item, group)
     describe(predictor.shares, items, learner, item, x)
     if predictor.trusted[item]:
-        p = min(max(_bkt_p_right(tracer, items, learner, item, group), _SURE), 1.0 - _SURE)
-        x[F.FITTED_BKT] = math.log(p / (1.0 - p)) - x[F.TRACE]
+        p = _bkt_p_right(tracer, items, learner, item, group)
+        x[F.FITTED_BKT] = logit(p, _SURE) - x[F.TRACE]
     return logistic(weighted_sum(predictor.weights, items.variable[item], item, x))
 
 

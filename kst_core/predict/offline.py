@@ -5,7 +5,7 @@ import numpy as np
 from kst_core import limits
 from kst_core.answers import Answers
 from kst_core.bkt.tables import build_tracer
-from kst_core.box import Box
+from kst_core.box import by_pointer
 from kst_core.course import Course
 from kst_core.jit import Bools, Floats, Ints
 from kst_core.layout import Layout, ints
@@ -59,5 +59,5 @@ class Player:
         )
         p_correct = np.empty(len(answers))
         learner = blank_learner(len(self.layout.variables))
-        replay(Box(predictor), Box(learner), tape, p_correct, rows)
+        replay(by_pointer(predictor), by_pointer(learner), tape, p_correct, rows)
         return p_correct

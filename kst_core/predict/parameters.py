@@ -24,11 +24,13 @@ class SetEffect(NamedTuple):
 
 
 class PredictorParameters(Strict):
-    """Attributes:
-    format: changes whenever the features or their order do.
-    share: of right answers, in the whole course.
-    weights: the course's, by the name of the feature.
-    trusted: the skills whose fitted BKT is one of the features.
+    """The layer's weights, and the shares of right answers that its features are measured against.
+
+    Attributes:
+        format: changes whenever the features or their order do.
+        share: of right answers, in the whole course.
+        weights: the course's, by the name of the feature.
+        trusted: the skills whose fitted BKT is one of the features.
     """
 
     format: Literal[1] = 1

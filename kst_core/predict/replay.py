@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from kst_core.box import Box
 from kst_core.jit import Bools, Floats, Ints, Rows, kernel
 from kst_core.learner import Learner
 from kst_core.predict.features import Singles
@@ -30,10 +29,12 @@ class Tape(NamedTuple):
 
 @kernel
 def replay(
-    layer: Box[Predictor], scratch: Box[Learner], tape: Tape, p_correct: Floats, features: Singles
+    predictor: Predictor, learner: Learner, tape: Tape, p_correct: Floats, features: Singles
 ) -> None:
-    """Write each answer's prediction and, if `features` has rows, what it was made from."""
-    predictor, learner = layer.value, scratch.value
+    """Write each answer's prediction and, if `features` has rows, what it was made from.
+
+    `learner` is scratch.
+    """
     for n in range(len(tape.item)):
         if n == 0 or tape.learner[n] != tape.learner[n - 1]:
             learner.header[0] = tape.newcomer[0]

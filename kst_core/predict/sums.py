@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from kst_core.bkt.update import logistic
 from kst_core.jit import Bools, Floats, Ints, kernel
 from kst_core.predict.features import Singles
 from kst_core.predict.layer import Levels, weighted_sum
@@ -44,7 +45,7 @@ def add_normal_equations(design: Design, log_odds: Floats, row: Floats, equation
     width = design.features.shape[1]
     for n in range(len(design.item)):
         x, item = design.features[n], design.item[n]
-        p = 1.0 / (1.0 + math.exp(-log_odds[n]))
+        p = logistic(log_odds[n])
         for f in range(width):
             row[f] = p * (1.0 - p) * x[f]
         row[width] = p * (1.0 - p) * log_odds[n] + design.correct[n] - p

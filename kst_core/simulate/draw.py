@@ -6,6 +6,7 @@ import numpy as np
 
 from kst_core.jit import Bools, Floats, Ints, Rows, kernel
 from kst_core.layout import ItemMap
+from kst_core.splitmix import uniform
 
 SKILL = np.dtype(
     [
@@ -17,18 +18,19 @@ SKILL = np.dtype(
         ("mastered", "i8"),
     ]
 )
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Process(NamedTuple):
-    """Attributes:
-    init: (groups, skills) probabilities.
-    links: the tracer's.
-    skills: (skills,) SKILL.
-    choices: the links, by skill.
-    item: (links,)
-    streak: the right answers in a row that end a sequence, or 0.
-    going: (skills,) scratch: those still being practised.
+    """A course's BKT parameters, and when its sequences end.
+
+    Attributes:
+        init: (groups, skills) probabilities.
+        links: the tracer's.
+        skills: (skills,) SKILL.
+        choices: the links, by skill.
+        item: (links,)
+        streak: the right answers in a row that end a sequence, or 0.
+        going: (skills,) scratch: those still being practised.
     """
 
     init: Floats
@@ -42,24 +44,15 @@ class Process(NamedTuple):
 
 
 @kernel
-def _uniform(state: Rows) -> float:
-    """SplitMix64. Its state is one number, so each learner can have a stream of their own."""
-    state[0] += _GOLDEN
-    z = (state[0] ^ (state[0] >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return float((z ^ (z >> np.uint64(31))) >> np.uint64(11)) / 2.0**53
-
-
-@kernel
 def _answer(process: Process, link: int, random: Rows) -> bool:
     """An item needs all its skills, and each of them then takes a learning step."""
     item, able = process.item[link], True
     for other in range(process.items.first_link[item], process.items.first_link[item + 1]):
         skill, bkt = process.skills[process.items.skill[other]], process.links[other]
         able &= skill.mastered == 1
-        skill.mastered ^= _uniform(random) < (bkt.forget if skill.mastered else bkt.learn)
+        skill.mastered ^= uniform(random) < (bkt.forget if skill.mastered else bkt.learn)
     bkt = process.links[link]
-    return bool(_uniform(random) < (1.0 - bkt.slip if able else bkt.guess))
+    return bool(uniform(random) < (1.0 - bkt.slip if able else bkt.guess))
 
 
 @kernel
@@ -68,7 +61,7 @@ def _practise(process: Process, group: int, random: Rows, item: Ints, correct: B
     going, left = process.going, 0
     for n in range(len(process.skills)):
         skill = process.skills[n]
-        skill.mastered, skill.streak = _uniform(random) < process.init[group, n], 0
+        skill.mastered, skill.streak = uniform(random) < process.init[group, n], 0
         going[left] = n
         left += skill.count > 0
     written = turn = 0
@@ -76,12 +69,12 @@ def _practise(process: Process, group: int, random: Rows, item: Ints, correct: B
         turn, kept = turn + 1, 0
         for n in going[:left]:
             skill = process.skills[n]
-            link = process.choices[skill.first + int(_uniform(random) * skill.count)]
+            link = process.choices[skill.first + int(uniform(random) * skill.count)]
             item[written], correct[written] = process.item[link], _answer(process, link, random)
             skill.streak = (skill.streak + 1) * correct[written]
             written += 1
             ruled = turn == skill.length or 0 < process.streak <= skill.streak
-            if not ruled and _uniform(random) >= skill.quit[skill.mastered]:
+            if not ruled and uniform(random) >= skill.quit[skill.mastered]:
                 going[kept] = n
                 kept += 1
         left = kept
@@ -95,6 +88,7 @@ def draw(
     """Simulate learners until `room` answers are written. Returns how many learners that took.
 
     Args:
+        seeds: (learners,) the state of each one's own stream of random numbers.
         item, correct: out: longer than `room` by the most that one learner can answer.
         counts: out: (learners,) their answers.
     """

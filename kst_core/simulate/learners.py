@@ -119,9 +119,11 @@ class Population:
 
 
 class SimulatedLearner:
-    """Attributes:
-    known: the true knowledge state, as a bit mask over the course's skills.
-    events: how many events the learner has sent.
+    """One learner of a population.
+
+    Attributes:
+        known: the true knowledge state, as a bit mask over the course's skills.
+        events: how many events the learner has sent.
     """
 
     def __init__(self, population: Population, learner_id: str, known: int, draw: Random) -> None:

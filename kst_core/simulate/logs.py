@@ -1,7 +1,5 @@
 """Logs drawn from known BKT parameters."""
 
-from collections.abc import Callable
-
 import numpy as np
 from pydantic import Field
 
@@ -11,6 +9,7 @@ from kst_core.course import Course, Strict
 from kst_core.errors import TutorError
 from kst_core.layout import Layout, ints
 from kst_core.parameters import Parameters
+from kst_core.progress import Progress
 from kst_core.simulate.draw import SKILL, Process, draw
 
 FIXED_LENGTH = 10
@@ -39,7 +38,7 @@ def simulate_log(
     course: Course,
     parameters: Parameters,
     plan: Plan,
-    progress: Callable[[int, int], None] | None = None,
+    progress: Progress | None = None,
 ) -> Answers:
     """Items are drawn evenly from each skill's. Learners join the parameters' groups in turn."""
     layout = Layout(course)

@@ -133,15 +133,12 @@ def features_from_scratch(layer, history, item):
 @given(histories)
 def test_stored_state_gives_the_features_of_the_whole_history(fitted, history):
     player = Player(COURSE, fitted)
-    row = player.features(one_learner(history), player.predictor.trusted, player.predictor.shares)[
-        -1
-    ]
+    trusted, shares = player.predictor.trusted, player.predictor.shares
+    row = player.features(one_learner(history), trusted, shares)[-1]
     expected = features_from_scratch(fitted.predictor, history[:-1], history[-1][0])
     for feature, value in expected.items():
-        one_byte = feature == F.SKILL_FORM
-        assert row[feature] == pytest.approx(float(value), abs=0.15 if one_byte else 1e-5), (
-            feature.name
-        )
+        slack = 0.15 if feature == F.SKILL_FORM else 1e-5  # that one is stored in a byte
+        assert row[feature] == pytest.approx(float(value), abs=slack), feature.name
 
 
 def nested_design(answers, seed=0):
@@ -276,5 +273,5 @@ def test_parameters_survive_json_and_are_refused_when_misshapen(fitted):
     written = fitted.model_dump(mode="json")
     assert Parameters.model_validate(written).predictor == fitted.predictor
     written["predictor"]["items"]["a0"][1].pop()
-    with pytest.raises((TutorError, ValueError), match="one weight for each feature"):
+    with pytest.raises(TutorError, match="one weight for each feature"):
         Model(COURSE, Parameters.model_validate(written))

@@ -8,7 +8,7 @@ import numpy as np
 from kst_core.evaluate.metrics import auc
 from kst_core.files.importers.combine import import_course
 from kst_core.files.logs import read_log
-from kst_core.kst.fit import fit_kst, kst_log_loss
+from kst_core.kst.fit import fit_kst, log_losses
 from kst_core.kst.posterior import Posterior
 
 GRAPHS = {
@@ -36,7 +36,8 @@ def course_from(data, *files):
 def plain_log_likelihood(data, name):
     course = course_from(data, f"{name}/states.csv")
     answers = read_log(data / name / "responses.csv").answers(course)
-    return -kst_log_loss(course, fit_kst(course, answers, plain=True), answers) * len(answers)
+    [loss], judged = log_losses(course, [fit_kst(course, answers, plain=True)], answers)
+    return -loss * judged
 
 
 def held_out_auc(course, parameters, train, test):

@@ -4,7 +4,8 @@ from pytest import approx
 
 from kst_core.answers import Answers
 from kst_core.course import Course
-from kst_core.kst.fit import fit_kst, kst_log_loss
+from kst_core.kst import fit
+from kst_core.kst.fit import fit_kst, log_losses
 from kst_core.kst.parameters import KstParameters
 from kst_core.kst.posterior import Posterior
 from kst_core.layout import ints
@@ -58,7 +59,18 @@ def test_the_log_loss_is_that_of_enumeration_over_first_meetings_only():
     practice = [(0, 0, True), (0, 12, True)]
     theirs = Enumerated(course)
     expected = -np.mean([theirs.update(f"q{item}", correct) for _, item, correct in first])
-    assert kst_log_loss(course, KstParameters(), log(first + practice)) == approx(expected)
+    assert log_losses(course, [KstParameters()], log(first + practice)) == (approx([expected]), 4)
+
+
+def test_rivals_with_circuits_of_different_sizes_are_judged_on_the_same_learners(monkeypatch):
+    course, answers = ladder(True), simulate(1000, 0.1, 0.2)
+    shares = [{"skills": state, "share": 0.2 + n * 1e-9} for n, state in enumerate(STEPS)]
+    monkeypatch.setattr(fit, "_ROUND_WORK", 5000)
+    (uniform, nearly), judged = log_losses(
+        course, [KstParameters(), KstParameters(prior=shares)], answers
+    )
+    assert nearly == approx(uniform, abs=1e-7)
+    assert judged < len(answers) / 2
 
 
 @pytest.mark.parametrize("plain", [False, True])
@@ -66,7 +78,8 @@ def test_answers_that_match_the_states_exactly_give_finite_parameters(plain):
     course, answers = ladder(True), simulate(60, 0, 0)
     fitted = fit_kst(course, answers, plain=plain)
     assert all(0 < r.slip < 0.05 and 0 < r.guess < 0.1 for r in fitted.items.values())
-    assert 0 < kst_log_loss(course, fitted, answers) < 0.25
+    [loss], _ = log_losses(course, [fitted], answers)
+    assert 0 < loss < 0.25
 
 
 def test_a_fit_keeps_what_the_course_fixes():
@@ -98,9 +111,8 @@ def test_fitted_parameters_outlive_changes_to_the_course(was_listed):
         assert all(0 < p < 1 for p in Posterior(course, fitted).marginals().values())
         fitting = answers.where(answers.item < len(course.all_items))
         refitted = fit_kst(course, fitting, fitted)
-        assert (
-            kst_log_loss(course, refitted, fitting) < kst_log_loss(course, fitted, fitting) + 0.01
-        )
+        (new, old), _ = log_losses(course, [refitted, fitted], fitting)
+        assert new < old + 0.01
 
 
 @pytest.mark.parametrize("name", ["doignon_falmagne7", "chess"])

@@ -1,0 +1,68 @@
+"""Cached machine code never outlives a change to the sources that it was made from."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from kst_core import jit
+
+SOURCES = {
+    "__init__": "",
+    "root": "ANSWER = 1\n",
+    "limits": "from kst_core.root import ANSWER\n",
+    "inner": """
+from kst_core import (
+    jit,
+    limits,
+)
+@jit.unlocked
+def inner():
+    return limits.ANSWER
+""",
+    "outer": """
+from kst_core.inner import inner
+from kst_core.jit import kernel
+@kernel
+def outer():
+    return inner()
+""",
+}
+CALL = "from kst_core.outer import outer; print(outer(), len(outer.stats.cache_hits))"
+
+
+@pytest.fixture
+def package(tmp_path):
+    folder = tmp_path / "kst_core"
+    folder.mkdir()
+    for name in "jit.py", "box.py":
+        shutil.copy(Path(jit.__file__).with_name(name), folder)
+    for name, source in SOURCES.items():
+        (folder / f"{name}.py").write_text(source)
+    return folder
+
+
+def call(package, cache):
+    """In a new process: the kernel's result, and whether its code came from the cache."""
+    env = os.environ | {"NUMBA_CACHE_DIR": str(cache)}
+    output = subprocess.check_output([sys.executable, "-Bc", CALL], cwd=package.parent, env=env)
+    return tuple(map(int, output.split()))
+
+
+def test_the_cache_serves_until_a_distant_constant_or_the_compiler_changes(package, tmp_path):
+    cache = tmp_path / "cache"
+    assert [call(package, cache) for _ in range(2)] == [(1, False), (1, True)]
+    (package / "root.py").write_text("ANSWER = 2\n")
+    assert call(package, cache) == (2, False)
+    (package / "box.py").write_text("")
+    assert call(package, cache) == (2, False)
+
+
+def test_without_a_usable_cache_folder_kernels_run_and_are_kept_nowhere_else(package):
+    under_a_file = package / "root.py" / "cache"  # permissions would not stop root
+    assert call(package, under_a_file) == (1, False)
+    (package / "root.py").write_text("ANSWER = 2\n")
+    assert call(package, under_a_file) == (2, False)

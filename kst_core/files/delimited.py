@@ -67,9 +67,11 @@ def check_decoded(path: Path, line: int, cells: Iterable[str]) -> None:
 
 @dataclass(frozen=True)
 class Table:
-    """Attributes:
-    line: the header's line. Whatever stands above it is a title.
-    quoted: false for the exports that separate by tabs and treat quotes as ordinary text.
+    """A file of delimited text, and how to read it.
+
+    Attributes:
+        line: the header's line. Whatever stands above it is a title.
+        quoted: false for the exports that separate by tabs and treat quotes as ordinary text.
     """
 
     path: Path

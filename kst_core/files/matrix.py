@@ -22,10 +22,12 @@ _SRBT = re.compile(r"#\s*SRBT\s+v\S+\s+(\w+)\s*(\w*)", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Matrix:
-    """Attributes:
-    cells: (rows, columns) of 0, 1 and 2.
-    labels: each row's name, where the first column holds them, under the header `corner`.
-    kind: what an SRBT header says that it holds.
+    """A table of digits under named columns.
+
+    Attributes:
+        cells: (rows, columns) of 0, 1 and 2.
+        labels: each row's name, where the first column holds them, under the header `corner`.
+        kind: what an SRBT header says that it holds.
     """
 
     path: Path

@@ -32,23 +32,22 @@ def import_course(
     course_name: str | None = None,
     log_reader: Callable[[Path], Log] = read_log,
 ) -> Imported:
-    """Args:
-    formats: those of the first files. The others are recognised.
-    course_id: by default the first file's name.
-    course_name: which of OATutor's courses to take.
+    """Combine the files in the order of `Format`, whatever order they are given in.
+
+    Args:
+        formats: those of the first files. The others are recognised.
+        course_id: by default the first file's name.
+        course_name: which of OATutor's courses to take.
     """
     if len(formats) > len(paths):
         raise TutorError("give at most one --format for each file")
     kinds = [Format(kind or recognise(path)) for path, kind in zip_longest(paths, formats)]
-    if (
-        set(kinds) & set(_MATRICES)
-        and sum(k in (*_MATRICES, Format.PREREQUISITES) for k in kinds) > 1
-    ):
+    matrices = sum(kind in _MATRICES for kind in kinds)
+    if matrices and matrices + kinds.count(Format.PREREQUISITES) > 1:
         raise TutorError("more than one of these files gives the structure; import only one")
     draft = Draft(settings={"id": paths[0].resolve().name.partition(".")[0] or "course"})
-    for kind, path in sorted(
-        zip(kinds, paths, strict=True), key=lambda p: list(Format).index(p[0])
-    ):
+    files = sorted(zip(kinds, paths, strict=True), key=lambda file: list(Format).index(file[0]))
+    for kind, path in files:
         match kind:
             case Format.NAMES:
                 graph.add_names(draft, find_table(path))

@@ -11,11 +11,13 @@ from kst_core.wording import some
 
 @dataclass
 class Draft:
-    """Attributes:
-    skills: the fields of each skill, by id.
-    items: the skills of each item; empty when the skills are the items.
-    settings: further fields of the course.
-    warnings: what was dropped or changed on the way in.
+    """The fields of a course, not yet checked.
+
+    Attributes:
+        skills: the fields of each skill, by id.
+        items: the skills of each item; empty when the skills are the items.
+        settings: further fields of the course.
+        warnings: what was dropped or changed on the way in.
     """
 
     skills: dict[str, dict[str, Any]] = field(default_factory=dict)

@@ -2,11 +2,9 @@
 
 import re
 from collections.abc import Iterable
-from pathlib import Path
 
-from kst_core.course import Course
 from kst_core.errors import TutorError
-from kst_core.files.delimited import SKILL_SEPARATOR, Table, find_table, plain, split_skills
+from kst_core.files.delimited import SKILL_SEPARATOR, Table, plain, split_skills
 from kst_core.files.importers.draft import Draft
 
 _BEFORE = "prerequisite prerequisites prereq prerequisiteid requires dependson before from source"
@@ -14,15 +12,6 @@ _AFTER = "item itemid skill skillid topic topicid concept id dependent after to 
 _ITEMS = "item itemid question questionid problem problemid exercise"
 _SKILLS = "skill skillid skills skillname kc"
 _NAMES = "name title label skillname"
-
-
-def read_prerequisites(path: Path, names: Path | None = None, course_id: str = "") -> Course:
-    """A course from a list of edges and, if given, the list of all its skills."""
-    draft = Draft(settings={"id": course_id or path.stem})
-    if names:
-        add_names(draft, find_table(names))
-    add_edges(draft, read_edges(find_table(path)), closed=bool(names))
-    return draft.course()
 
 
 def column(table: Table, headers: str) -> int | None:

@@ -7,6 +7,8 @@ from typing import Any, Generic, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from kst_core.splitmix import GOLDEN
+
 Array = NDArray[Any]
 T = TypeVar("T")
 U = TypeVar("U")
@@ -44,6 +46,10 @@ class Coded(Generic[T]):
             return np.broadcast_to(table[0], len(self.codes))
         return table[self.codes]
 
+    def blank(self) -> Array:
+        """The rows that have no value."""
+        return self.each(lambda value: value in ("", None))
+
     def beside(self, other: "Coded[U]") -> "Coded[tuple[T, U]]":
         pairs = Coded.of(self.codes.astype(np.int64) << 32 | other.codes)
         return pairs.map(lambda pair: (self.values[pair >> 32], other.values[pair & 0xFFFFFFFF]))
@@ -66,7 +72,7 @@ class Coded(Generic[T]):
 
     def otherwise(self, other: "Coded[T]") -> "Coded[T]":
         """This column, with the other's value where it has none."""
-        blank = self.each(lambda value: value in ("", None))
+        blank = self.blank()
         if not blank.any():
             return self
         if blank.all():
@@ -102,7 +108,7 @@ def occurrence(*columns: Array) -> Array:
     for word in words:
         mixed += word
         mixed ^= mixed >> 32
-        mixed *= 0x9E3779B97F4A7C15
+        mixed *= GOLDEN
     ranked = np.sort(mixed)
     repeated = np.unique(ranked[1:][ranked[1:] == ranked[:-1]])
     numbers = np.zeros(len(mixed), np.uint32)

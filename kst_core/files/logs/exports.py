@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from kst_core.errors import TutorError
 from kst_core.files.delimited import plain
+from kst_core.wording import some
 
 FIELDS = (
     "learner_id",
@@ -26,13 +27,15 @@ _TIME_HEADERS = ("timestamp", "time", "date", "datetime", "createdat", "answered
 
 @dataclass(frozen=True)
 class Export:
-    """Attributes:
-    marks: the headers by which it is known.
-    headers: where a field may stand, best first, if not under its own name. Three fields are
-        found only in exports: the `step` of an item, `original` (0 on a scaffold), and the
-        `skill_code` that stands in for a missing name.
-    needs_skill: rows without a skill are not about the course.
-    order_is_id: `order` numbers the answers across all exports, so a repeat is a copy.
+    """One kind of log, and its names for our fields.
+
+    Attributes:
+        marks: the headers by which it is known.
+        headers: where a field may stand, best first, if not under its own name. Three fields
+            are found only in exports: the `step` of an item, `original` (0 on a scaffold), and
+            the `skill_code` that stands in for a missing name.
+        needs_skill: rows without a skill are not about the course.
+        order_is_id: `order` numbers the answers across all exports, so a repeat is a copy.
     """
 
     name: str
@@ -162,4 +165,4 @@ def _find(name: str, headers: list[str], wanted: str) -> int | None:
 
 
 def _listed(headers: list[str]) -> str:
-    return ", ".join(map(repr, headers[:30])) + (", ..." if len(headers) > 30 else "")
+    return some(list(map(repr, headers)), 30)

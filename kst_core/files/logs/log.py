@@ -26,11 +26,13 @@ to_events = TypeAdapter(list[Event]).validate_python
 
 @dataclass
 class Log:
-    """Attributes:
-    name: the file's name up to its first dot, or "log" for a frame.
-    skills: each item's skills.
-    skipped: the rows that are left out, by reason. `answers` adds what it leaves out.
-    notes: what the user should know about how the file was understood.
+    """The usable answers of one file or frame.
+
+    Attributes:
+        name: the file's name up to its first dot, or "log" for a frame.
+        skills: each item's skills.
+        skipped: the rows that are left out, by reason. `answers` adds what it leaves out.
+        notes: what the user should know about how the file was understood.
     """
 
     name: str

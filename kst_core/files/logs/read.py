@@ -84,13 +84,13 @@ def _usable_rows(
     item = found["item_id"].otherwise(skill)
     given_up = found["dont_know"].map(lambda yes: 0.0 if yes else None)
     score = found["correct"].otherwise(found["score"]).otherwise(given_up)
-    no_learner, no_item = found["learner_id"].each(_is_empty), item.each(_is_empty)
-    no_result = score.each(_is_empty)
+    no_learner, no_item = found["learner_id"].blank(), item.blank()
+    no_result = score.blank()
     keep = ~(no_learner & no_item & no_result)  # an empty row is not worth a word
     reasons = {
         "no learner": no_learner,
         "a scaffolding question": found["original"].each(lambda original: original is False),
-        "no skill": skill.each(_is_empty) & (export.needs_skill and has_skills),
+        "no skill": skill.blank() & (export.needs_skill and has_skills),
         "no item or skill": no_item,
         "no result": no_result,
     }
@@ -162,7 +162,3 @@ def _drop(keep: Array, dropped: Array, reason: str, skipped: Counter[str]) -> Ar
         skipped[reason] += count
         return keep & ~dropped
     return keep
-
-
-def _is_empty(value: object) -> bool:
-    return value in ("", None)

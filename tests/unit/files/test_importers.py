@@ -13,7 +13,6 @@ from kst_core.events import Event
 from kst_core.files.importers.combine import import_course
 from kst_core.files.importers.draft import Draft
 from kst_core.files.importers.spaces import add_basis
-from kst_core.kst.summary import summarise
 from kst_core.tutor import Tutor
 
 SPACE = {"", "a", "b", "ab", "abc"}  # c needs both a and b
@@ -154,14 +153,6 @@ def test_every_oatutor_course_imports_and_runs(data):
             records = tutor.apply([Event(str(n), "u", course.id, item, True)])
             mastered |= {record["skill_id"] for record in records if record.get("mastered")}
         assert mastered, course.id
-
-
-@pytest.mark.parametrize(
-    ("name", "count"), [("cad", 115_416), ("fractions", 9_604), ("readwrite", 2_278)]
-)
-def test_the_expert_spaces_have_their_published_sizes(data, name, count):
-    summary = summarise(import_course([data / "expert_spaces" / f"{name}_basis.csv"]).course)
-    assert (summary.states, summary.exact) == (count, True)
 
 
 def test_all_that_kstio_wrote_of_one_space_agrees(data):

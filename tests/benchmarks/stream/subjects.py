@@ -62,7 +62,11 @@ class Subject(Deployment):
         """Where each partition of the recommendations topic ends."""
         topic = f"{self.prefix}.recommendations"
         asked = {TopicPartition(topic, p): OffsetSpec.latest() for p in range(PARTITIONS)}
-        answers = self._admin.list_offsets(asked).items()
+        for _ in range(100):  # a new topic has no leaders at first
+            answers = self._admin.list_offsets(asked).items()
+            if not any(end.exception() for _, end in answers):
+                break
+            time.sleep(0.1)
         return [TopicPartition(topic, at.partition, end.result().offset) for at, end in answers]
 
     def answered(self):

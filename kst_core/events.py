@@ -11,7 +11,7 @@ from kst_core.course import Id, Probability
 from kst_core.errors import TutorError, explain
 
 
-@dataclass(slots=True, config=ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False))
+@dataclass(config=ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False))
 class Event:
     """An answer, a request for a first item, or an erasure. Unknown fields are ignored."""
 

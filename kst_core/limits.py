@@ -2,6 +2,7 @@
 
 ID_LENGTH = 512
 RECORD_BYTES = 256 * 1024
+COURSES = 2**16  # under one prefix
 SKILLS = 20_000
 SKILL_ID_BYTES = 450_000  # all together: a convergence record names each at most twice, in 1 MB
 ITEMS = 500_000

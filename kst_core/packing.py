@@ -8,6 +8,7 @@ Rows are exact until a learner has touched more than `_FEW` variables. From then
 assessment, log-odds are rounded (mastery to 2⁻³², evidence to 2⁻²⁴), so 100 skills fit in 2 kB.
 """
 
+from typing import Any
 from zlib import crc32
 
 import numpy as np
@@ -19,6 +20,8 @@ from kst_core.layout import Numbering
 from kst_core.learner import ASSESSMENT, COMPLETE, HEADER, NO_ITEM, TOUCHED, TRACE, Learner
 
 FORMAT = 1
+
+Row = Any  # of a structured array
 
 EXACT = np.dtype([("evidence", "<f8"), ("trace", TRACE)])
 COMPACT = np.dtype(
@@ -135,18 +138,18 @@ def _sections(header: Rows) -> tuple[int, int, int]:
     """Where the exact rows, the compact rows and the marks begin."""
     touched, compacts = np.int64(header[0].touched), np.int64(header[0].compact)
     exact = _HEADER + 4 * np.int64(header[0].questions)
-    compact = exact + _EXACT * max(touched - compacts, 0)
+    compact = exact + _EXACT * max(int(touched - compacts), 0)
     return int(exact), int(compact), int(compact + _COMPACT * compacts)
 
 
 @kernel
-def _fits(evidence: float, trace: Rows) -> bool:
+def _fits(evidence: float, trace: Row) -> bool:
     small = max(abs(evidence), abs(trace.mastery)) < 127
     return bool(small and trace.attempts < 256 and trace.misses < 8)
 
 
 @kernel
-def _shrink(evidence: float, trace: Rows, row: Rows) -> None:
+def _shrink(evidence: float, trace: Row, row: Row) -> None:
     mastery = np.int64(np.rint(trace.mastery / _MASTERY_UNIT))
     row.evidence = np.rint(evidence / _EVIDENCE_UNIT)
     row.mastery_high, row.mastery_low = mastery >> 8, mastery & 255
@@ -155,7 +158,7 @@ def _shrink(evidence: float, trace: Rows, row: Rows) -> None:
 
 
 @kernel
-def _expand(row: Rows, trace: Rows) -> float:
+def _expand(row: Row, trace: Row) -> float:
     """Fill the trace, and return the evidence."""
     trace.mastery = (row.mastery_high * 256.0 + row.mastery_low) * _MASTERY_UNIT
     trace.attempts, trace.rights, trace.last = row.attempts, row.rights, row.last

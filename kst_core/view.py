@@ -6,6 +6,7 @@ import numpy as np
 from typing_extensions import TypedDict
 
 from kst_core import report
+from kst_core.engine import fingerprint
 from kst_core.events import Event
 from kst_core.jit import Bytes, Floats, Ints
 from kst_core.learner import GOAL, GRANTED, MASTERED, TOUCHED
@@ -41,11 +42,12 @@ class LearnerView(TypedDict):
 
 def next_item(model: Model, learner_id: str, state: bytes | None) -> Recommendation:
     """What to ask now. It answers no event, so its `event_id` is empty."""
-    asking = Event("-", learner_id)
-    asking.event_id = ""
     with SCRATCH:
         outcome = model.transition(model.boxed, state or new_state(learner_id), 0, 0, 0)
-    return report.recommendation(model, asking, f"current-{outcome[1]}", outcome)
+    asking = Event(f"{model.version}:{outcome[1]}", learner_id)
+    asking.event_id += f":{model.id}"
+    name, asking.event_id = f"current-{fingerprint(asking).hex()}", ""
+    return report.recommendation(model, asking, name, outcome)
 
 
 class Standing(NamedTuple):

@@ -51,7 +51,6 @@ class Batch:
         self._topics = topics
         self._published = published
         self._rejected: list[tuple[ConsumerRecord, Rejection]] = []
-        self._states: dict[tuple[str, str], bytes] = {}
         self._learners: list[str] = []
         self._entries: list[bytes] = []
         self._erasures: list[str] = []
@@ -72,13 +71,9 @@ class Batch:
         for record in result.records:
             outputs[topic_for[record["type"]]].append(record)
 
-        states = snapshot.learners.states
-        for applied in result.applied:
-            course, learner = key = applied.model.id, applied.event.learner_id
-            if state := states.get(key):
-                self._states[key] = state
-            self._learners.append(learner)
-            self._entries.append(history.encode(applied, versions.course_numbers[course]))
+        numbers = versions.course_numbers
+        self._learners += [applied.event.learner_id for applied in result.applied]
+        self._entries += [history.encode(one, numbers[one.model.id]) for one in result.applied]
         self._erasures += [event.learner_id for event in result.erasures]
 
         if result.rejected:
@@ -101,7 +96,8 @@ class Batch:
         snapshot.mark.offset = self.fetch.end
         for outcome, count in self.counts.items():
             snapshot.mark.counts[outcome] += count
-        changes = self._states, self._learners, self._entries, self._erasures
+        states = snapshot.learners.states if self._entries else {}
+        changes = states, self._learners, self._entries, self._erasures
         return Commit(self.fetch.partition, snapshot, *changes)
 
     def _sort(self, homes: int) -> None:

@@ -6,7 +6,9 @@ from typing import Any
 
 import orjson
 
+from kst_core import limits
 from kst_core.course import Course
+from kst_core.errors import TutorError
 from kst_core.layout import Ledger
 from kst_core.model import Model
 from kst_core.parameters import Parameters
@@ -40,6 +42,8 @@ class Catalog:
 
         A refit is in no hurry, so each partition's owner activates it, once it has compiled it.
         """
+        if len(self.versions.latest.keys() | {intent.course_id}) > limits.COURSES:
+            raise TutorError(f"a prefix holds at most {limits.COURSES:,} courses; use another")
         given = {"course": course, "parameters": parameters}
         body = {k: v.model_dump(mode="json", exclude_none=True) for k, v in given.items() if v}
         update: dict[str, Any] = {"holds": list(body), "body": body}

@@ -15,6 +15,7 @@ from streams.kafka.clients import client_options, open_consumer
 from streams.kafka.describe import describe
 from streams.kafka.offsets import Offsets
 from streams.kafka.publisher import Publisher
+from streams.kafka.retention import secure_retention
 from streams.kafka.topics import Topics, create_missing
 from streams.settings import Settings
 from streams.store.connection import open_redis
@@ -73,6 +74,7 @@ async def connect(settings: Settings, create: bool = True) -> AsyncIterator[Syst
                 "KST_TUTOR_PREFIX, or run `kst-tutor course publish`"
             )
         found = await create_missing(client, topics.wanted(settings.partitions))
+        await secure_retention(client, topics)
         publisher = Publisher(settings)
         stack.push_async_callback(publisher.close)
         follower = await stack.enter_async_context(open_consumer(settings))

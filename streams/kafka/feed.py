@@ -67,7 +67,7 @@ class Feed(ConsumerRebalanceListener):  # type: ignore[misc]
         if self._adrift:
             await self._seek(sorted(self._adrift))
         try:
-            arrived = await self.consumer.getmany(timeout_ms=200, max_records=BATCH_RECORDS)
+            arrived = await self.consumer.getmany(timeout_ms=250, max_records=BATCH_RECORDS)
         except (OffsetOutOfRangeError, NoOffsetForPartitionError):
             self.relocate(self.positions)
             return []

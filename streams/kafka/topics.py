@@ -10,7 +10,7 @@ from kst_core.errors import TutorError
 from streams.kafka.clients import REQUEST_SECONDS
 from streams.kafka.describe import TopicInfo, describe
 
-_FOR_EVER = {"retention.ms": "-1", "retention.bytes": "-1", "cleanup.policy": "delete"}
+FOR_EVER = {"retention.ms": "-1", "retention.bytes": "-1", "cleanup.policy": "delete"}
 _COMPACTED = {"cleanup.policy": "compact", "segment.bytes": str(4 * 2**20)}
 
 
@@ -35,8 +35,8 @@ class Topics:
     def wanted(self, partitions: int) -> dict[str, tuple[int, dict[str, str]]]:
         """Each topic's partition count and configuration."""
         return {
-            self.responses: (partitions, _FOR_EVER),
-            self.models: (1, _FOR_EVER),
+            self.responses: (partitions, FOR_EVER),
+            self.models: (1, FOR_EVER),
             self.marks: (1, _COMPACTED),
             **{topic: (partitions, {}) for topic in self.outputs},
         }

@@ -5,7 +5,7 @@ one 64-bit word of seq (24 bits), course number (16), item number (20) and flags
 """
 
 import struct
-from datetime import UTC
+from datetime import UTC, datetime
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from kst_core.transition import BACKFILL, BLANK, COUNTED, RIGHT
 ENTRY = np.dtype([("fingerprint", "<u8"), ("time", "<u4"), ("word", "<u8")])
 FINGERPRINT_BYTES = 8
 _FLAGS = COUNTED | RIGHT | BLANK | BACKFILL  # four adjacent bits, stored one place lower
+_EPOCH, _NAIVE_EPOCH = datetime(1970, 1, 1, tzinfo=UTC), datetime(1970, 1, 1)
 _pack = struct.Struct("<8sIQ").pack
 
 FIELDS = np.dtype(
@@ -23,11 +24,13 @@ FIELDS = np.dtype(
 
 
 def encode(applied: Applied, course_number: int) -> bytes:
-    when, bits, seq = applied.event.occurred_at, applied.bits, applied.outcome[1]
-    item_number = applied.model.item_numbers[applied.item] if bits & COUNTED else 0
+    when, bits = applied.event.occurred_at, applied.bits
     assert when, "the record's timestamp stands in for a missing time"
-    seconds = int((when if when.tzinfo else when.replace(tzinfo=UTC)).timestamp())
-    word = (seq & 0xFFFFFF) << 40 | course_number << 24 | item_number << 4 | (bits & _FLAGS) >> 1
+    since = when - (_EPOCH if when.tzinfo else _NAIVE_EPOCH)
+    seconds = since.days * 86_400 + since.seconds
+    item_number = applied.model.item_numbers[applied.item] if bits & COUNTED else 0
+    low = course_number << 24 | item_number << 4 | (bits & _FLAGS) >> 1
+    word = (applied.outcome[1] & 0xFFFFFF) << 40 | low
     return _pack(applied.fingerprint, seconds if 0 <= seconds < 2**32 else 0, word)
 
 

@@ -5,7 +5,7 @@ from base64 import b64decode
 import pytest
 import redis
 from confluent_kafka import TopicPartition
-from confluent_kafka.admin import AdminClient, NewTopic
+from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic
 
 from kst_core.course import Course
 from kst_core.errors import TutorError
@@ -113,6 +113,35 @@ async def test_a_deleted_bookkeeping_topic_is_not_taken_for_a_fresh_start(deploy
     with pytest.raises(TutorError, match=f"{lost} was deleted"):
         async with connect(deployment.settings):
             pass
+
+
+@pytest.mark.parametrize(
+    ("topic", "config"),
+    [("responses", {"cleanup.policy": "compact"}), ("models", {"retention.ms": "1000000"})],
+)
+async def test_a_topic_that_would_lose_data_is_refused(deployment, topic, config):
+    admin, name = AdminClient(deployment.kafka), f"{deployment.prefix}.{topic}"
+    admin.create_topics([NewTopic(name, 1, config=config)])[name].result()
+    with pytest.raises(TutorError, match=f"{topic} would lose data"):
+        async with connect(deployment.settings):
+            pass
+
+
+async def test_topics_made_with_the_brokers_defaults_are_kept_for_ever(deployment):
+    admin = AdminClient(deployment.kafka)
+    own = {"responses": {"retention.bytes": "99999999"}, "models": {"segment.ms": "99999999"}}
+    topics = [NewTopic(f"{deployment.prefix}.{t}", 1, config=config) for t, config in own.items()]
+    for made in admin.create_topics(topics).values():
+        made.result()
+    async with connect(deployment.settings):
+        pass
+
+    def config(topic):
+        [answer] = admin.describe_configs([ConfigResource("topic", topic.topic)]).values()
+        return {key: entry.value for key, entry in answer.result().items()}
+
+    for topic in topics:
+        eventually(lambda t=topic: config(t).items() >= (t.config | {"retention.ms": "-1"}).items())
 
 
 async def test_a_log_that_ends_before_its_published_mark_stops_the_worker(deployment):

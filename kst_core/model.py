@@ -40,7 +40,7 @@ class Model:
         self.layout = layout = Layout(course, ledger)
         self.structure = Structure(course)
         tracer, self.groups = build_tracer(course, self.parameters, layout)
-        predictor = build_predictor(course, self.parameters, layout, tracer)
+        predictor = build_predictor(self.parameters, layout, tracer)
         self.tables = Tables(
             numbering=layout.numbering,
             items=layout.item_map,

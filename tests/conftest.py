@@ -6,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from streams.local.stack import local_stack
+from tests.benchmarks.common import DATA
 from tests.harness import Deployment, container_stack, docker_answers
 
 settings.register_profile(
@@ -21,10 +22,9 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def data():
     """The folder of public data sets."""
-    folder = Path(os.environ.get("KST_TUTOR_DATA", Path(__file__).parents[2] / "shared" / "data"))
-    if not folder.is_dir():
+    if not DATA.is_dir():
         pytest.skip("the public data sets are absent: set KST_TUTOR_DATA to their folder")
-    return folder
+    return DATA
 
 
 @pytest.fixture(scope="session")

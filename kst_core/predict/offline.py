@@ -35,7 +35,7 @@ class Player:
         self.layout = Layout(course)
         self._course = course
         tracer, self._groups = build_tracer(course, parameters, self.layout)
-        self.predictor = build_predictor(course, parameters, self.layout, tracer)
+        self.predictor = build_predictor(parameters, self.layout, tracer)
 
     def predictions(self, answers: Answers) -> Floats:
         return self._play(self.predictor, answers, np.empty((0, WIDTH), np.float32))

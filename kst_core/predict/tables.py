@@ -5,7 +5,6 @@ from collections.abc import Iterable
 import numpy as np
 
 from kst_core.bkt.update import Tracer
-from kst_core.course import Course
 from kst_core.errors import TutorError
 from kst_core.jit import Bools, Floats
 from kst_core.layout import ItemMap, Layout
@@ -17,9 +16,7 @@ from kst_core.predict.parameters import PredictorParameters
 NAMES = [feature.name.lower() for feature in F]
 
 
-def build_predictor(
-    course: Course, parameters: Parameters, layout: Layout, tracer: Tracer
-) -> Predictor:
+def build_predictor(parameters: Parameters, layout: Layout, tracer: Tracer) -> Predictor:
     """A skill that the fit never saw follows the course, and an item its skills."""
     layer = parameters.predictor or PredictorParameters(share=0.5, weights=dict.fromkeys(NAMES, 0))
     _check_shapes(layer)

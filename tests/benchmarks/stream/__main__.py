@@ -5,7 +5,6 @@ CPU is for each event, without start-up and warm-up. Figures are medians of the 
 
 import argparse
 import logging
-import os
 import sys
 import time
 from contextlib import ExitStack
@@ -13,6 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from streams.local.stack import local_stack
+from tests.benchmarks.common import DATA
 from tests.benchmarks.stream import growth, recovery, speed
 from tests.benchmarks.stream.bench import Bench
 
@@ -31,13 +31,11 @@ def parse_options():
         epilog="\n".join(f"{name:9}{scenario.__doc__}" for name, scenario in SCENARIOS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    data = os.environ.get("KST_TUTOR_DATA", Path(__file__).parents[4] / "shared" / "data")
     add = parser.add_argument
     add("--only", nargs="+", choices=SCENARIOS, default=list(SCENARIOS), metavar="SCENARIO")
     add("--runs", type=int, default=3)
     add("--scale", type=float, default=1, help="multiplies learners and events; targets assume 1")
     add("--stack", type=Path, help="the folder of a running `kst-tutor stack`, in place of its own")
-    add("--data", type=Path, default=data, help="the folder of public data sets")
     return parser.parse_args()
 
 
@@ -51,7 +49,7 @@ def main():
             servers = dict(line.split("=", 1) for line in lines)
         else:
             servers = resources.enter_context(local_stack(folder / "stack")).env
-        bench = Bench(servers, folder, options.data, options.runs, options.scale)
+        bench = Bench(servers, folder, DATA, options.runs, options.scale)
         for name in options.only:
             began = time.monotonic()
             for measure, figure, target, met in SCENARIOS[name](bench):

@@ -16,7 +16,7 @@ from typing import Any
 import orjson
 import redis
 from aiokafka import TopicPartition
-from aiokafka.errors import KafkaError
+from aiokafka.errors import GroupCoordinatorNotAvailableError, KafkaError
 
 from kst_core.errors import TutorError
 from kst_core.events import Rejection
@@ -34,6 +34,7 @@ def configure_logging() -> None:
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("streams").setLevel(logging.INFO)
     logging.getLogger("aiokafka").setLevel(logging.ERROR)  # it warns of every ordinary rebalance
+    logging.getLogger("aiokafka.consumer.group_coordinator").addFilter(_worth_telling)
     logging.getLogger("streams.app").setLevel(logging.WARNING)  # Faust narrates under this name
     logging.captureWarnings(True)
     sys.excepthook = lambda _kind, error, _trace: _uncaught(error)
@@ -70,6 +71,11 @@ class _Repeats(logging.Filter):
         fresh = message not in self._recent
         self._recent.add(message)
         return fresh
+
+
+def _worth_telling(record: logging.LogRecord) -> bool:
+    """A new cluster has no coordinator until a group first asks, and aiokafka then asks again."""
+    return not any(isinstance(v, GroupCoordinatorNotAvailableError) for v in record.args or ())
 
 
 class _Shown(str):

@@ -29,9 +29,8 @@ class Refusal(Exception):
 
 
 def answer(body: object, status: int = 200, headers: dict[str, str] | None = None) -> web.Response:
-    return web.Response(
-        body=encode(body), status=status, headers=headers, content_type="application/json"
-    )
+    line = encode(body) + b"\n"  # or curl would leave the shell's prompt in mid-line
+    return web.Response(body=line, status=status, headers=headers, content_type="application/json")
 
 
 def problem(

@@ -65,6 +65,7 @@ class Api:
                 raise Refusal(410, "erased", _ERASED)
             if not event.history:
                 current = view.next_item(found.model, event.learner_id, found.state)
+                current["event_id"] = event.event_id
                 return answer(Duplicate(**current, duplicate=True))
         return web.Response(status=204)
 

@@ -49,7 +49,8 @@ def test_concurrent_retries_count_once_and_all_get_an_answer(sites, who):
 def test_a_duplicate_gets_the_current_recommendation(site, who):
     site.post(event(who, 1))
     latest, again = site.post(event(who, 2)).json, site.post(event(who, 1)).json
-    assert again == site.learner(who, then="/next").json | {"duplicate": True}
+    retried = {"duplicate": True, "event_id": event(who, 1)["event_id"]}
+    assert again == site.learner(who, then="/next").json | retried
     assert (again["seq"], again["item_id"]) == (2, latest["item_id"])
 
 

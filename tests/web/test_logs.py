@@ -5,6 +5,7 @@ import sys
 CARELESS = """
 import asyncio, logging, sys, threading, warnings
 import redis
+from aiokafka.errors import GroupCoordinatorNotAvailableError as NewCluster
 from streams.logs import configure_logging
 
 configure_logging()
@@ -31,6 +32,7 @@ thread.join()
 warnings.warn(f"about {secret}")
 logging.getLogger("faust").error("crashed on %r and %s", {"learner_id": secret}, secret)
 logging.getLogger("faust").info("chatter")
+logging.getLogger("aiokafka.consumer.group_coordinator").error("chatter %s", NewCluster())
 for retry in range(3):
     logging.getLogger("aiokafka").error("no connection to %s", "broker:9092")
 ours.warning("paused: %r", redis.ResponseError(f"unknown command {secret}"))

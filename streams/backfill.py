@@ -1,9 +1,9 @@
 """Sending a log to the responses topic."""
 
 from collections import defaultdict
-from collections.abc import Callable
 
 from kst_core.files.logs import Log
+from kst_core.progress import Progress
 from kst_core.records import encode
 from streams.kafka.publisher import Message
 from streams.reads import home_of
@@ -15,7 +15,7 @@ async def publish_log(
     log: Log,
     course_id: str,
     history: bool,
-    report: Callable[[float, float], None] = lambda done, total: None,
+    report: Progress = lambda done, total: None,
 ) -> None:
     """Each answer goes straight to its learner's home, so none is overtaken on the way."""
     homes = {learner: home_of(system, learner) for learner in log.rows.learner.values}

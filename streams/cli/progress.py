@@ -2,11 +2,10 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
-Report = Callable[[float, float], None]
-"""Takes how much is done, and of how much."""
+from kst_core.progress import Progress
 
 _LINE_SECONDS = 5
 
@@ -16,7 +15,7 @@ def say(message: str) -> None:
 
 
 @contextmanager
-def progress(task: str, bar: bool = True) -> Iterator[Report]:
+def progress(task: str, bar: bool = True) -> Iterator[Progress]:
     """A bar on a terminal (a spinner until the first report); elsewhere, a line now and then.
 
     Work that prints its results to the same terminal passes `bar=False`.
@@ -40,10 +39,10 @@ def progress(task: str, bar: bool = True) -> Iterator[Report]:
         yield lambda done, total: shown.update(row, completed=done, total=total)
 
 
-def _lines(task: str) -> Report:
+def _lines(task: str) -> Progress:
     last = time.monotonic()
 
-    def report(done: float, total: float) -> None:
+    def report(done: int, total: int) -> None:
         nonlocal last
         if total and time.monotonic() - last >= _LINE_SECONDS:
             last = time.monotonic()

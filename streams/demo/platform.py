@@ -12,10 +12,10 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 
 from kst_core.errors import TutorError
 from kst_core.events import Event
+from kst_core.progress import Progress
 from kst_core.records import Recommendation, encode
 from kst_core.simulate.learners import SimulatedLearner
 from kst_core.simulate.loop import follow
-from streams.cli.progress import Report
 from streams.demo.tally import Tally
 from streams.kafka.clients import open_consumer
 from streams.kafka.publisher import Message
@@ -37,7 +37,7 @@ class Platform:
         self.sent = 0
         self._consumer = consumer
 
-    async def teach(self, limits: dict[SimulatedLearner, int], report: Report) -> None:
+    async def teach(self, limits: dict[SimulatedLearner, int], report: Progress) -> None:
         """Let learners answer what they are recommended, until they finish or reach their limit."""
         working = {learner.id: learner for learner in limits}
         await self._send(learner.start() for learner in limits)
@@ -55,7 +55,7 @@ class Platform:
             left = sum(limits[learner] - learner.events for learner in working.values())
             report(sum(limits.values()) - left, sum(limits.values()))
 
-    async def catch_up(self, report: Report) -> dict[str, int]:
+    async def catch_up(self, report: Progress) -> dict[str, int]:
         """Wait until every input is applied and every output read. Returns inputs by outcome."""
         inputs, heard = 0, time.monotonic()
         while (now := await status(self.system))["lag"]["events"]:

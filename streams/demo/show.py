@@ -9,11 +9,12 @@ from typing import Any
 from kst_core.course import Course
 from kst_core.errors import TutorError
 from kst_core.files.logs import Log
+from kst_core.progress import Progress
 from kst_core.simulate.learners import Population, SimulatedLearner
 from kst_core.wording import counted
 from streams.agents.refit import last_refit
 from streams.backfill import publish_log
-from streams.cli.progress import Report, progress, say
+from streams.cli.progress import progress, say
 from streams.demo import findings
 from streams.demo.findings import Finding
 from streams.demo.platform import open_platform
@@ -24,7 +25,7 @@ _PRACTICE_ANSWERS = 20, 200  # each learner has time for some number between the
 _REFIT_SECONDS = 600  # the first one on a machine compiles the fit
 
 
-def step(task: str) -> AbstractContextManager[Report]:
+def step(task: str) -> AbstractContextManager[Progress]:
     """Name a step in a line that stays, and show its progress."""
     say(task)
     return progress("  working")

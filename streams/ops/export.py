@@ -1,6 +1,6 @@
 """Current mastery as a table: one row for each learner and skill."""
 
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from itertools import groupby
 from operator import itemgetter
@@ -13,6 +13,7 @@ import numpy as np
 from kst_core.errors import TutorError
 from kst_core.learner import GRANTED, MASTERED
 from kst_core.model import Model
+from kst_core.progress import Progress
 from kst_core.view import standing
 from streams.ops.models import course_ids
 from streams.reads import Rebuilding, require_current
@@ -43,7 +44,7 @@ async def export(
     path: Path,
     course_id: str | None,
     attempted: bool,
-    report: Callable[[float, float], None],
+    report: Progress,
 ) -> int:
     """Write the file whole or not at all, and return its number of rows."""
     suffix = path.suffix.lower()

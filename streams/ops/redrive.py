@@ -4,7 +4,7 @@ They are read back from the responses topic, which has their timestamps and all 
 """
 
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from kst_core.engine import fingerprint, interpret
 from kst_core.events import Event, Rejection, parse_event
+from kst_core.progress import Progress
 from kst_core.records import Rejected
 from streams.kafka.clients import open_consumer, read_range
 from streams.kafka.publisher import Message
@@ -57,9 +58,7 @@ class _Candidate(NamedTuple):
     fingerprint: bytes
 
 
-async def redrive(
-    system: System, dry_run: bool, report: Callable[[float, float], None]
-) -> Redriven:
+async def redrive(system: System, dry_run: bool, report: Progress) -> Redriven:
     """Safe to repeat: an event that is sent twice counts once."""
     await require_current(system)
     topic, offsets = system.topics.responses, await _rejected_offsets(system)

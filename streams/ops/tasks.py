@@ -1,21 +1,19 @@
 """What operators do with key spaces: replay, verify, switch and drop."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 from uuid import uuid4
 
 from kst_core.errors import TutorError
+from kst_core.progress import Progress
 from streams.ops.findings import Effect, Findings
 from streams.ops.replay import Replay, open_replay
 from streams.ops.space import Listing, Plan, Space, list_spaces
 from streams.reads import require_current
 from streams.system import System
 
-Report = Callable[[float, float], None]
-"""Takes how much is done, and of how much."""
 
-
-async def fill(system: System, name: str, plan: Plan, report: Report) -> int:
+async def fill(system: System, name: str, plan: Plan, report: Progress) -> int:
     """Bring a key space, new or interrupted, up to live. Returns how many offsets that took."""
     space = Space(system, name, plan)
     if found := (await list_spaces(system)).get(name):
@@ -35,7 +33,7 @@ async def fill(system: System, name: str, plan: Plan, report: Report) -> int:
     return total
 
 
-async def compare(system: System, name: str, plan: Plan, report: Report) -> Findings:
+async def compare(system: System, name: str, plan: Plan, report: Progress) -> Findings:
     """How a filled key space differs from live, and what that would mean for learners."""
     findings, partitions = Findings(effect=Effect()), await system.partitions()
     async with open_replay(system, Space(system, name, plan)) as replay:
@@ -46,7 +44,7 @@ async def compare(system: System, name: str, plan: Plan, report: Report) -> Find
     return findings
 
 
-async def verify(system: System, report: Report) -> Findings:
+async def verify(system: System, report: Progress) -> Findings:
     """Recompute and compare one partition at a time, so that Redis needs little extra memory."""
     await require_current(system)
     findings, space = Findings(), Space(system, f"verify-{uuid4().hex[:8]}", Plan())
@@ -64,7 +62,7 @@ async def verify(system: System, report: Report) -> Findings:
     return findings
 
 
-async def switch(system: System, name: str, report: Report) -> list[str]:
+async def switch(system: System, name: str, report: Progress) -> list[str]:
     """Make a key space live wherever it is not yet. Returns the names of those it replaced."""
     spaces = await list_spaces(system)
     found = _named(spaces, name)
@@ -125,7 +123,7 @@ async def _swap(replay: Replay, partition: int) -> None:
     )
 
 
-async def _follow(replay: Replay, targets: Mapping[int, int], report: Report) -> int:
+async def _follow(replay: Replay, targets: Mapping[int, int], report: Progress) -> int:
     """Check that the log holds what is needed, and report progress towards the targets."""
     total, done = sum((await replay.remaining(targets)).values()), 0
 

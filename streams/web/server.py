@@ -21,7 +21,7 @@ from streams.web import openapi
 from streams.web.answers import answer, explain_failures
 from streams.web.api import Api
 from streams.web.dashboard import Dashboard
-from streams.web.guard import Guard, check_exposure
+from streams.web.guard import Guard
 from streams.web.reader import Reader
 from streams.web.replies import Replies
 
@@ -47,7 +47,6 @@ _HEADERS = {
 @asynccontextmanager
 async def serve(tutor: Tutor) -> AsyncIterator[None]:
     system, settings = tutor.system, tutor.system.settings
-    check_exposure(settings)
     guard, metrics = Guard(settings), Metrics(tutor)
     reader, replies = Reader(system), Replies(system)
     publisher = Publisher(settings)  # its own, so that a request never queues behind outputs

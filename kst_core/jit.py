@@ -1,5 +1,6 @@
 """How kernels are compiled, cached and called."""
 
+import logging
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,6 +11,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core import event
 from numpy.typing import NDArray
 from platformdirs import user_cache_path
 
@@ -51,6 +53,27 @@ def compiled(function: F, **options: Any) -> F:
 def specialised(function: F, *example: Any) -> F:
     """The machine code for arguments like these, called without a search for their types."""
     return cast(F, cast(Any, function).compile(tuple(map(numba.typeof, example))))
+
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    """Explains the wait, once, when a kernel is not in the cache."""
+
+    said = False
+
+    def on_start(self, compilation: Any) -> None:
+        module = compilation.data["dispatcher"].py_func.__module__ or ""
+        if not self.said and module.startswith("kst_core"):
+            self.said = True
+            logging.getLogger(__name__).warning(
+                "Compiling kernels, which can take a minute. They are kept in %s, if writable",
+                _CACHE,
+            )
+
+    def on_end(self, compilation: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())
 
 
 def _widen(kind: Any) -> Any:

@@ -32,11 +32,7 @@ def summarise(course: Course) -> Summary:
         # This refuses a list that is too large to compile.
         build_belief(structure, layout, choose_prior(course, KstParameters(), structure))
         return Summary(len(structure.states), True, warnings + _listed_warnings(course))
-    warnings += [
-        f"these skills require each other, so they are learned together: "
-        f"{_some([layout.skill_ids[skill] for skill in cycle])}"
-        for cycle in cycles(structure.clauses)
-    ]
+    warnings += cycle_warnings(course)
     if course.prior == "uniform" and structure.size > LARGEST_UNIFORM and course.max_questions:
         warnings.append(
             f"with prior: uniform and over {LARGEST_UNIFORM} skills, an assessment learns little "
@@ -52,6 +48,14 @@ def summarise(course: Course) -> Summary:
             "circuit. Placement and practice still honour every prerequisite"
         )
     return Summary(None if prerequisites else diagram.count(), not diagram.dropped, warnings)
+
+
+def cycle_warnings(course: Course) -> list[str]:
+    groups = ([course.skills[n].id for n in cycle] for cycle in cycles(Structure(course).clauses))
+    return [
+        f"these skills require each other, so they are learned together: {_some(group)}"
+        for group in groups
+    ]
 
 
 def _listed_warnings(course: Course) -> list[str]:

@@ -48,8 +48,12 @@ def package(tmp_path):
 def call(package, cache):
     """In a new process: the kernel's result, and whether its code came from the cache."""
     env = os.environ | {"NUMBA_CACHE_DIR": str(cache)}
-    output = subprocess.check_output([sys.executable, "-Bc", CALL], cwd=package.parent, env=env)
-    return tuple(map(int, output.split()))
+    done = subprocess.run(
+        [sys.executable, "-Bc", CALL], cwd=package.parent, env=env, capture_output=True, check=True
+    )
+    result, cached = map(int, done.stdout.split())
+    assert done.stderr.count(b"Compiling kernels") == (not cached)
+    return result, cached
 
 
 def test_the_cache_serves_until_a_distant_constant_or_the_compiler_changes(package, tmp_path):

@@ -15,6 +15,7 @@ from kst_core.files.importers.oatutor import add_oatutor
 from kst_core.files.importers.recognise import recognise
 from kst_core.files.logs import Log, read_log
 from kst_core.files.matrix import Matrix, is_kstio, read_matrix
+from kst_core.kst.summary import cycle_warnings
 
 _MATRICES = Format.STATES, Format.BASIS, Format.RELATION
 
@@ -70,7 +71,8 @@ def import_course(
         raise TutorError(f"{paths[0]} has no rows under its header")
     if course_id:
         draft.settings["id"] = course_id
-    return Imported(draft.course(), kinds, draft.warnings)
+    course = draft.course()
+    return Imported(course, kinds, draft.warnings + cycle_warnings(course))
 
 
 def _add_matrix(draft: Draft, matrix: Matrix, kind: Format) -> None:

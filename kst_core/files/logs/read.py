@@ -58,7 +58,7 @@ def read_log(
         )
         raise TutorError(f"{name} holds no answers{reasons}")
     skills = _skills_by_item(rows.item, skill)
-    rows = _distinct_answers(rows, skill, skills, export, skipped)
+    rows = _distinct_answers(rows, skill, skills, export, skipped, opened.notes)
     ids = {"learner": rows.learner.values, "item": rows.item.values, "skill": skill.values}
     notes = [*opened.notes, *doubts(ids)]
     stem = Path(name).name.partition(".")[0] if isinstance(source, str | PathLike) else ""
@@ -136,6 +136,7 @@ def _distinct_answers(
     skills: Mapping[str, tuple[str, ...]],
     export: Export,
     skipped: Counter[str],
+    notes: list[str],
 ) -> Rows:
     """Rows that differ only in their skill are one answer, and so are rows with one event id."""
     keep = np.ones(len(rows), bool)
@@ -149,7 +150,9 @@ def _distinct_answers(
         identity = rows[shared].identity
         again = np.zeros(len(rows), bool)
         again[shared] = occurrence(*identity, occurrence(*identity, skill.codes[shared])) > 0
-        keep = _drop(keep, again, "a further skill of the same answer", skipped)
+        if merged := int(np.count_nonzero(again)):
+            notes.append(f"Read {counted(merged, 'row')} as a further skill of the same answer")
+            keep = keep & ~again
     if rows.event_key is not None:
         applied, again = rows.in_order(), np.zeros(len(rows), bool)
         again[applied] = occurrence(rows.learner.codes[applied], rows.event_key[applied]) > 0

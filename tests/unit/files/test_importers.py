@@ -34,6 +34,7 @@ def test_a_messy_graph_imports_with_warnings(write):
     assert warnings == [
         "repeated edges were dropped: 'y' -> 'z'",
         "self-loops were dropped: 'w' -> 'w'",
+        "these skills require each other, so they are learned together: 'x', 'y'",
     ]
 
 

@@ -145,7 +145,8 @@ def test_an_assistments_export_is_known_by_its_headers(write):
     log = read_log(write(text))
     assert results(log) == [("5", "901", False), ("5", "902", True)]
     assert log.skills == {"901": ("4", "Area"), "902": ("Area",)}
-    assert log.skipped.total() == 4 and not log.ids_depend_on_file
+    assert log.skipped.total() == 3 and not log.ids_depend_on_file
+    assert log.notes[-1] == "Read 1 row as a further skill of the same answer"
 
 
 @pytest.mark.parametrize(

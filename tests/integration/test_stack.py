@@ -1,4 +1,6 @@
+import os
 import signal
+import socket
 import ssl
 import subprocess
 import sys
@@ -53,3 +55,16 @@ def test_java_reads_every_authority_in_the_trust_store(tmp_path):
     listed = subprocess.run([keytool, "-list", "-keystore", store], input=b"", capture_output=True)
     for authority in authorities:
         assert sha256(authority).digest().hex(":").upper().encode() in listed.stdout
+
+
+def test_a_worker_that_is_stopped_while_it_starts_exits_cleanly():
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        silent.settimeout(120)
+        env = os.environ | {"KST_TUTOR_REDIS": f"redis://127.0.0.1:{silent.getsockname()[1]}"}
+        arguments = [sys.executable, "-m", "streams", "worker"]
+        with (
+            subprocess.Popen(arguments, env=env, stderr=subprocess.PIPE) as worker,
+            silent.accept()[0],
+        ):
+            worker.terminate()
+            assert (worker.communicate(timeout=60)[1], worker.returncode) == (b"", 0)

@@ -82,7 +82,10 @@ def test_the_command_prints_openapi():
 def test_the_docs_name_every_field_and_rejection_reason():
     page = (ROOT / "docs" / "events.md").read_text()
     records = schemas.json_schema("record")["$defs"].values()
-    fields = {*Event.__slots__, *(name for record in records for name in record["properties"])}
+    fields = {
+        *Event.__annotations__,
+        *(name for record in records for name in record["properties"]),
+    }
     sources = (path for part in ("kst_core", "streams") for path in (ROOT / part).rglob("*.py"))
     reasons = {r for path in sources for r in re.findall(r'Rejection\("(\w+)"', path.read_text())}
     assert "unknown_item" in reasons

@@ -18,10 +18,12 @@ _LARGE = 500  # records
 
 @dataclass
 class Progress:
-    """Attributes:
-    stale: partitions where Redis stood elsewhere. They must be read again from there.
-    counts: the committed inputs, by outcome.
-    batches: those that were committed.
+    """What became of some fetches.
+
+    Attributes:
+        stale: partitions where Redis stood elsewhere. They must be read again from there.
+        counts: the committed inputs, by outcome.
+        batches: those that were committed.
     """
 
     stale: list[int] = field(default_factory=list)

@@ -28,10 +28,12 @@ class UnknownCourse(TutorError):
 
 
 class Found(NamedTuple):
-    """Attributes:
-    model: the version that is active on the learner's home partition.
-    state: None for a learner who has sent nothing, or was erased.
-    applied: whether the event that was asked about has been applied.
+    """What Redis holds about one learner in one course.
+
+    Attributes:
+        model: the version that is active on the learner's home partition.
+        state: None for a learner who has sent nothing, or was erased.
+        applied: whether the event that was asked about has been applied.
     """
 
     model: Model

@@ -27,8 +27,10 @@ OUTAGES = (KafkaError, redis.RedisError, redis.exceptions.RedisClusterException,
 
 @dataclass
 class System:
-    """Attributes:
-    sizes: each topic's partition count at the time of connecting.
+    """One prefix's clients.
+
+    Attributes:
+        sizes: each topic's partition count at the time of connecting.
     """
 
     settings: Settings

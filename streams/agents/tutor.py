@@ -20,8 +20,10 @@ _ANNOUNCE_SECONDS = 3.0  # how long a version's publisher gets to announce it be
 
 
 class Tutor:
-    """Attributes:
-    observers: called after each batch with its progress and the seconds it took.
+    """Feeds the pipeline from the partitions that this worker owns.
+
+    Attributes:
+        observers: called after each batch with its progress and the seconds it took.
     """
 
     def __init__(self, system: System, consumer: AIOKafkaConsumer) -> None:

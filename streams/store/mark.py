@@ -12,12 +12,14 @@ OUTCOMES = ("applied", "forwarded", "duplicates", "skipped", "rejected", "erasur
 
 @dataclass(slots=True)
 class Mark:
-    """Attributes:
-    topic_id: the identity of the responses topic.
-    offset: the next offset to apply.
-    versions: the active model version of each course.
-    counts: inputs by outcome. Every input has exactly one.
-    generation: tells apart key spaces that have reached the same offset.
+    """Also the commit's fence: any change to the partition changes it.
+
+    Attributes:
+        topic_id: the identity of the responses topic.
+        offset: the next offset to apply.
+        versions: the active model version of each course.
+        counts: inputs by outcome. Every input has exactly one.
+        generation: tells apart key spaces that have reached the same offset.
     """
 
     topic_id: str

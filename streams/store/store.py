@@ -45,8 +45,10 @@ class Snapshot(NamedTuple):
 
 
 class Commit(NamedTuple):
-    """Attributes:
-    learners, entries: new history entries, and whose each is.
+    """What one batch writes to one partition.
+
+    Attributes:
+        learners, entries: new history entries, and whose each is.
     """
 
     partition: int

@@ -89,8 +89,9 @@ class Rejected(TypedDict):
 
 Record = Mastery | Recommendation | Convergence | GoalMastered | Erased
 
-_IN_UTC = orjson.OPT_NAIVE_UTC | orjson.OPT_UTC_Z
+_OPTIONS = orjson.OPT_NAIVE_UTC | orjson.OPT_UTC_Z | orjson.OPT_APPEND_NEWLINE
 
 
 def encode(record: object) -> bytes:
-    return orjson.dumps(record, None, _IN_UTC)
+    """orjson leaves kilobytes of slack behind its output. Cutting the newline off sheds them."""
+    return orjson.dumps(record, None, _OPTIONS)[:-1]

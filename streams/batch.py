@@ -1,9 +1,10 @@
 """One partition's share of a batch, from Kafka's records to outputs and a commit. No I/O."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from operator import attrgetter
 
 from aiokafka import ConsumerRecord
 from pydantic import ValidationError
@@ -11,7 +12,7 @@ from pydantic import ValidationError
 from kst_core.engine import Result, fingerprint, step
 from kst_core.events import Event, Rejection, parse_event
 from kst_core.model import Model
-from kst_core.records import Record, Rejected, encode
+from kst_core.records import encode
 from kst_core.report import rejected
 from streams.kafka.feed import Fetch
 from streams.kafka.partitioner import home
@@ -21,31 +22,38 @@ from streams.store import history
 from streams.store.store import Commit, Query, Snapshot
 from streams.versions import Activation, Versions
 
+_RUN = 128  # events: few enough that a step's objects live and die in the processor's cache
+_headers = attrgetter("headers")
+
 
 @dataclass
 class Run:
-    """Consecutive events under the same model versions, and what switches versions after them."""
+    """Consecutive events under the same model versions, and what switches versions after them.
+
+    Attributes:
+        result: kept only where a record has headers, since its sender may be waiting for it.
+    """
 
     silent: bool
     records: list[ConsumerRecord] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
     fingerprints: list[bytes] = field(default_factory=list)
     then: tuple[ConsumerRecord, Activation] | None = None
-    result: Result = field(default_factory=Result)
+    result: Result | None = None
 
 
 class Batch:
     """Records before the offset `published` change state silently: their outputs are out already.
 
     Attributes:
-        outputs: records by output topic, in order.
+        outputs: messages by output topic, in order.
         forwards: messages for other partitions of the responses topic.
     """
 
     def __init__(self, fetch: Fetch, topics: Topics, homes: int, published: int) -> None:
         self.fetch = fetch
         self.runs = [Run(silent=fetch.start < published)]
-        self.outputs: defaultdict[str, list[Record | Rejected]] = defaultdict(list)
+        self.outputs: defaultdict[str, list[Message]] = defaultdict(list)
         self.forwards: defaultdict[int, list[Message]] = defaultdict(list)
         self.counts: defaultdict[str, int] = defaultdict(int)
         self._topics = topics
@@ -66,10 +74,12 @@ class Batch:
     ) -> None:
         """Step through one run, then switch versions if an activation ends it."""
         result = step(models, snapshot.learners, run.events, run.fingerprints, run.silent)
-        run.result = result
+        if not run.silent and any(map(_headers, run.records)):
+            run.result = result
         outputs, topic_for = self.outputs, self._topics.for_type
         for record in result.records:
-            outputs[topic_for[record["type"]]].append(record)
+            message = record["learner_id"].encode(), encode(record), None
+            outputs[topic_for[record["type"]]].append(message)
 
         numbers = versions.course_numbers
         self._learners += [applied.event.learner_id for applied in result.applied]
@@ -92,7 +102,7 @@ class Batch:
             self.counts["rejected"] += 1
             if record.offset >= self._published:
                 notice = rejected(record.partition, record.offset, record.value or b"", why)
-                self.outputs[self._topics.rejected].append(notice)
+                self.outputs[self._topics.rejected].append((None, encode(notice), None))
         snapshot.mark.offset = self.fetch.end
         for outcome, count in self.counts.items():
             snapshot.mark.counts[outcome] += count
@@ -104,8 +114,8 @@ class Batch:
         """Validate each record, and send it on if this is not its learner's home."""
         partition, run = self.fetch.partition, self.runs[-1]
         for record in self.fetch.records:
-            if run.silent and record.offset >= self._published:
-                self.runs.append(run := Run(silent=False))
+            if len(run.events) == _RUN or (run.silent and record.offset >= self._published):
+                self.runs.append(run := Run(silent=record.offset < self._published))
             try:
                 event = parse_event(record.value or b"")
             except Rejection as why:
@@ -136,13 +146,6 @@ class Batch:
         else:
             why = Rejection("unknown_version", "type: only kst-tutor itself may write activate")
             self._rejected.append((record, why))
-
-
-def messages(records: Iterable[Record | Rejected]) -> Iterator[Message]:
-    """Encoded only as they are sent: orjson leaves kilobytes of slack behind each record."""
-    for record in records:
-        key = None if record["type"] == "rejected" else record["learner_id"].encode()
-        yield key, encode(record), None
 
 
 def _activation(record: ConsumerRecord) -> Activation | None:

@@ -2,12 +2,11 @@
 
 import asyncio
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import chain
 
 from kst_core.model import Model
-from streams.batch import Batch, messages
+from streams.batch import Batch
 from streams.kafka.feed import Fetch
 from streams.kafka.publisher import Message
 from streams.store.store import Commit, Snapshot, Store
@@ -91,14 +90,14 @@ class Pipeline:
 
     async def publish(self, batches: Sequence[Batch]) -> None:
         system = self.system
-        outbox: defaultdict[tuple[str, int], list[Iterable[Message]]] = defaultdict(list)
+        outbox: defaultdict[tuple[str, int], list[Message]] = defaultdict(list)
         for batch in batches:
-            for topic, records in batch.outputs.items():
-                outbox[topic, batch.fetch.partition % system.sizes[topic]].append(messages(records))
-            for partition, forwards in batch.forwards.items():
-                outbox[system.topics.responses, partition].append(forwards)
+            for topic, messages in batch.outputs.items():
+                outbox[topic, batch.fetch.partition % system.sizes[topic]] += messages
+            for partition, messages in batch.forwards.items():
+                outbox[system.topics.responses, partition] += messages
         if outbox:
-            await system.publisher.send({to: chain(*parts) for to, parts in outbox.items()})
+            await system.publisher.send(outbox)
 
     def committed(self, fetch: Fetch) -> None:
         self.system.journal.note_published(fetch.partition, fetch.end)

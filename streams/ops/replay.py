@@ -6,11 +6,12 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 
+import orjson
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
 from kst_core.errors import TutorError
 from kst_core.model import Model
-from streams.batch import Batch, messages
+from streams.batch import Batch
 from streams.kafka.clients import open_consumer
 from streams.kafka.describe import describe
 from streams.kafka.feed import Feed, Fetch, check_within
@@ -104,13 +105,13 @@ class Replay(Pipeline):
         outbox: defaultdict[tuple[str, int], list[Message]] = defaultdict(list)
         for batch in batches:
             partition = batch.fetch.partition
-            hidden = self.space.withheld(partition) | self._leaving
+            hidden = {who.encode() for who in self.space.withheld(partition) | self._leaving}
             for live, (topic, size) in self._outputs.items():
-                outbox[topic, partition % size] += messages(
-                    record
-                    for record in batch.outputs.get(live, ())
-                    if record["type"] == "erased" or record.get("learner_id") not in hidden
-                )
+                outbox[topic, partition % size] += [
+                    (key, value, time)
+                    for key, value, time in batch.outputs.get(live, ())
+                    if key not in hidden or orjson.loads(value or b"")["type"] == "erased"
+                ]
         if outbox:
             await self.system.publisher.send(outbox)
 

@@ -11,7 +11,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
-from operator import attrgetter
 from secrets import token_hex
 from typing import Literal, NamedTuple
 
@@ -28,7 +27,6 @@ log = logging.getLogger(__name__)
 HEADER = "kst-tutor-reply"
 _NAME_LENGTH = 16  # a ticket is its worker's name, then a serial number
 _KEEP_SECONDS = 60
-_headers = attrgetter("headers")
 
 
 class Verdict(NamedTuple):
@@ -114,8 +112,7 @@ class Replies:
 
 
 def _verdicts(run: Run) -> Iterator[tuple[str, Verdict]]:
-    """A silent run only repeats what was answered before."""
-    if run.silent or not any(map(_headers, run.records)):
+    if (result := run.result) is None:
         return
     tickets = [
         (value.decode("latin-1"), event)
@@ -125,7 +122,6 @@ def _verdicts(run: Run) -> Iterator[tuple[str, Verdict]]:
     ]
     if not tickets:
         return
-    result = run.result
     applied = {id(entry.event) for entry in result.applied}
     rejected = {id(event): why for event, why in result.rejected}
     recommendations = {

@@ -6,7 +6,6 @@ when a batch next reaches that step. SABOTAGE switches a safeguard off, to prove
 
 import os
 import signal
-from itertools import islice
 from pathlib import Path
 
 from streams.cli.main import main
@@ -44,7 +43,7 @@ def install():
         if any(topic.endswith(".mastery") for topic, _ in outbox):
             reach("computed")
             if "half published" in trap:
-                await send(self, {to: islice(messages, 1) for to, messages in outbox.items()})
+                await send(self, {to: messages[:1] for to, messages in outbox.items()})
                 reach("half published")
         return await send(self, outbox)
 

@@ -1,11 +1,12 @@
 """Publishing in whole batches, and waiting until Kafka has them."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
+from aiokafka.producer.message_accumulator import BatchBuilder
 from aiokafka.structs import RecordMetadata
 
 from streams.kafka.clients import REQUEST_SECONDS, client_options
@@ -13,7 +14,7 @@ from streams.settings import Settings
 
 Message = tuple[bytes | None, bytes | None, int | None]
 """Key, value, and a timestamp in milliseconds (None for now)."""
-Outbox = Mapping[tuple[str, int], Iterable[Message]]
+Outbox = Mapping[tuple[str, int], Sequence[Message]]
 """Messages by topic and partition."""
 
 _BATCH_BYTES = 512 * 1024
@@ -71,18 +72,29 @@ class Publisher:
             return self._producer
 
 
+class _Batch(BatchBuilder):  # type: ignore[misc]
+    """Fills aiokafka's inner builder directly: its `append` costs as much as encoding a record."""
+
+    def __init__(self, messages: Sequence[Message]) -> None:
+        """Take as many of the messages as fit, and at least one."""
+        super().__init__(_BATCH_BYTES, compression_type=0)
+        append, count = self._builder.append, 0
+        no_headers: list[object] = []
+        for key, value, timestamp in messages:
+            if append(count, timestamp, key, value, no_headers) is None:
+                break
+            count += 1
+        self._relative_offset = count
+        self.close()
+
+
 async def _enqueue(
-    producer: AIOKafkaProducer, topic: str, partition: int, messages: Iterable[Message]
+    producer: AIOKafkaProducer, topic: str, partition: int, messages: Sequence[Message]
 ) -> tuple[list[asyncio.Future[RecordMetadata]], int]:
     """The acknowledgements to wait for, and the last message's place in the last batch."""
-    acks = []
-    batch = producer.create_batch()
-    for key, value, timestamp in messages:
-        if batch.append(timestamp=timestamp, key=key, value=value) is None:
-            acks.append(await producer.send_batch(batch, topic, partition=partition))
-            batch = producer.create_batch()
-            batch.append(timestamp=timestamp, key=key, value=value)
-    if batch.record_count():
-        batch.close()
+    acks, taken = [], 0
+    while messages := messages[taken:]:
+        batch = _Batch(messages)
         acks.append(await producer.send_batch(batch, topic, partition=partition))
-    return acks, batch.record_count() - 1
+        taken = batch.record_count()
+    return acks, taken - 1

@@ -7,7 +7,8 @@ demo: .venv/installed
 	$(BIN)/kst-tutor demo
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/python -m streams.warm_up
+	$(BIN)/pytest --numprocesses 3 --dist worksteal
 
 lint: .venv/installed
 	$(BIN)/ruff check .

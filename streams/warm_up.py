@@ -1,7 +1,7 @@
 """Run what a refit and a worker run, so that numba's cache holds their machine code.
 
-The image does this as it is built. The demo does it on a spare core while its worker starts,
-which is why the refit comes first.
+The image does this as it is built, and `make test` before its processes would each compile.
+The demo does it on a spare core while its worker starts, which is why the refit comes first.
 """
 
 import numpy as np

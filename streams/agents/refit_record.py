@@ -15,11 +15,13 @@ Outcome = Literal[
 
 
 class Attempt(Summary):
-    """Attributes:
-    at: when it ended, in epoch seconds. The next is due one interval later.
-    version: the one that it activated.
-    judged: a digest of the answers it read and the version it left active.
-    progress: how far the stream had come when it began.
+    """What came of one refit.
+
+    Attributes:
+        at: when it ended, in epoch seconds. The next is due one interval later.
+        version: the one that it activated.
+        judged: a digest of the answers it read and the version it left active.
+        progress: how far the stream had come when it began.
     """
 
     format: Literal[1] = 1

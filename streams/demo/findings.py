@@ -12,9 +12,11 @@ from streams.demo.tally import Tally
 
 
 class Finding(NamedTuple):
-    """Attributes:
-    sound: false if the system is at fault, whatever the course or the log.
-    shown: false if the hoped-for effect is absent, which other people's data may well cause.
+    """One line of the demo's summary.
+
+    Attributes:
+        sound: false if the system is at fault, whatever the course or the log.
+        shown: false if the hoped-for effect is absent, which other people's data may well cause.
     """
 
     topic: str

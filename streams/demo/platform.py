@@ -27,8 +27,10 @@ _SILENCE_SECONDS = 120
 
 
 class Platform:
-    """Attributes:
-    sent: the events published.
+    """Plays a tutoring platform: publishes events and reads the outputs.
+
+    Attributes:
+        sent: the events published.
     """
 
     def __init__(self, system: System, consumer: AIOKafkaConsumer) -> None:

@@ -34,8 +34,10 @@ class Interrupted(BaseException):
 
 @dataclass
 class Stage:
-    """Attributes:
-    env: the addresses of Kafka and Redis, as settings.
+    """The running servers and worker.
+
+    Attributes:
+        env: the addresses of Kafka and Redis, as settings.
     """
 
     url: str

@@ -41,9 +41,11 @@ class Example:
 
 @dataclass
 class Findings:
-    """Attributes:
-    inputs: the records that both sides have applied.
-    differing: learners by kind of difference; under `marks`, counts and active versions.
+    """How a key space differs from the live one.
+
+    Attributes:
+        inputs: the records that both sides have applied.
+        differing: learners by kind of difference; under `marks`, counts and active versions.
     """
 
     inputs: int = 0

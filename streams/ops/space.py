@@ -161,9 +161,11 @@ def _without(commit: Commit, withheld: set[str]) -> tuple[Commit, dict[str, byte
 
 
 class Listing(NamedTuple):
-    """Attributes:
-    live: the partitions on which the key space is live: all or none, except during a switch.
-    aside: those on which it stands beside the live one.
+    """A key space, as `replay list` shows it.
+
+    Attributes:
+        live: the partitions on which the key space is live: all or none, except during a switch.
+        aside: those on which it stands beside the live one.
     """
 
     plan: Plan

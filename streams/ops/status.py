@@ -15,9 +15,11 @@ from streams.versions import Version
 
 
 class Lag(TypedDict):
-    """Attributes:
-    events: offsets not applied yet. A producer's transaction markers take an offset each.
-    seconds: the age, by its Kafka timestamp, of the record that is next in line.
+    """How far the workers are behind the log.
+
+    Attributes:
+        events: offsets not applied yet. A producer's transaction markers take an offset each.
+        seconds: the age, by its Kafka timestamp, of the record that is next in line.
     """
 
     events: int
@@ -25,8 +27,10 @@ class Lag(TypedDict):
 
 
 class PartitionStatus(TypedDict):
-    """Attributes:
-    problem: why no worker can go on with the partition, if none can.
+    """Where one partition stands.
+
+    Attributes:
+        problem: why no worker can go on with the partition, if none can.
     """
 
     partition: int
@@ -39,8 +43,10 @@ class PartitionStatus(TypedDict):
 
 
 class CourseStatus(TypedDict):
-    """Attributes:
-    active: the versions in use on the home partitions; several while a new one spreads.
+    """One course's versions and last refit.
+
+    Attributes:
+        active: the versions in use on the home partitions; several while a new one spreads.
     """
 
     latest: int
@@ -50,8 +56,10 @@ class CourseStatus(TypedDict):
 
 
 class Status(TypedDict):
-    """Attributes:
-    inputs: the records consumed. `counts` gives each of them exactly one outcome.
+    """A whole deployment, ready for JSON.
+
+    Attributes:
+        inputs: the records consumed. `counts` gives each of them exactly one outcome.
     """
 
     prefix: str

@@ -18,11 +18,13 @@ _NAMED = 12
 
 
 class Classroom(TypedDict):
-    """Attributes:
-    sampled: False if the figures cover every learner of the course.
-    known: for each skill, the share of learners who mastered it or were placed beyond it.
-    mastery: for each skill, BKT's mean.
-    some: a few learner ids to look at.
+    """A course's learners, summed up for the dashboard.
+
+    Attributes:
+        sampled: False if the figures cover every learner of the course.
+        known: for each skill, the share of learners who mastered it or were placed beyond it.
+        mastery: for each skill, BKT's mean.
+        some: a few learner ids to look at.
     """
 
     learners: int

@@ -36,6 +36,7 @@ class Pipeline:
     def __init__(self, system: System, store: Store) -> None:
         self.system = system
         self.store = store
+        self._computing = asyncio.Lock()  # one at a time, so the first can go on to its commit
 
     async def process(self, fetches: Sequence[Fetch]) -> Progress:
         """Small fetches share their round trips. Large ones go each on their own, so that one
@@ -65,7 +66,8 @@ class Pipeline:
                 progress.stale.append(batch.fetch.partition)
             elif batch.fetch.end > batch.fetch.start:
                 batches.append(batch)
-                commits.append(await self._compute(batch, snapshot))
+                async with self._computing:
+                    commits.append(await self._compute(batch, snapshot))
         if not batches:
             return
 
@@ -110,4 +112,6 @@ class Pipeline:
             courses = active.keys() & {event.course_id for event in run.events}
             models = {course: await self.model(active[course]) for course in courses}
             batch.apply(run, models, snapshot, journal.versions)
+            if len(batch.fetch.records) >= _LARGE:
+                await asyncio.sleep(0)  # lets the other fetches' requests and answers through
         return batch.finish(snapshot)

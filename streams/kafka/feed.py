@@ -9,7 +9,7 @@ from aiokafka.errors import NoOffsetForPartitionError, OffsetOutOfRangeError
 
 from kst_core.errors import TutorError
 
-BATCH_RECORDS = 4000
+BATCH_RECORDS = 10_000
 _QUIET_SECONDS = 1.0
 
 

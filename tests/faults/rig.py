@@ -26,7 +26,6 @@ class Rig:
         self.stack, self.deployment = stack, deployment
         self.topic = f"{deployment.prefix}.responses"
         self.homes = self.partitions = deployment.settings.partitions
-        self.admin = AdminClient(deployment.kafka)
         self.redis = redis.Redis.from_url(deployment.env["KST_TUTOR_REDIS"])
         self.stalls = 0
         self._editions = count(1)
@@ -96,10 +95,12 @@ class Rig:
         request = [ConsumerGroupTopicPartitions(self.deployment.prefix, places)]
 
         def accepted():
-            [answer] = self.admin.alter_consumer_group_offsets(request).values()
-            return not answer.exception() and not any(
-                place.error for place in answer.result().topic_partitions
-            )
+            admin = AdminClient(self.deployment.kafka)  # one that has seen no broker restart
+            [answer] = admin.alter_consumer_group_offsets(request).values()
+            errors = answer.exception() or [p for p in answer.result().topic_partitions if p.error]
+            if errors:
+                print(f"the reset was refused: {errors}", file=sys.stderr)
+            return not errors
 
         eventually(accepted)
         self.workers = [self._start() for _ in self.workers]
@@ -107,9 +108,8 @@ class Rig:
 
     def add_partition(self):
         self.partitions += 1
-        self.admin.create_partitions([NewPartitions(self.topic, self.partitions)])[
-            self.topic
-        ].result()
+        admin = AdminClient(self.deployment.kafka)
+        admin.create_partitions([NewPartitions(self.topic, self.partitions)])[self.topic].result()
 
     def publish_everything_again(self):
         producer = Producer(self.deployment.kafka | {"partitioner": "murmur2_random"})

@@ -121,7 +121,7 @@ def test_a_date_that_could_be_either_way_round_needs_an_option(write):
         (HEAD + "u" * 600 + ",a,1,5\n", "line 2, column 'learner_id'.* at most 512"),
         ((HEAD + ROWS).encode("latin-1"), "line 2 is not UTF-8"),
         ((HEAD + ROWS).encode("utf-16"), "not UTF-8"),
-        (gzip.compress((HEAD + ROWS).encode())[:-9], "cannot read"),
+        (gzip.compress((HEAD + ROWS).encode(), mtime=0)[:-9], "cannot read"),
         ("learner_id,item_id,correct,order\nu,a,1,3\nu,a,1,1.100", "line 3.*thousands"),
         ("learner_id,item_id,correct,order\nu,a,1,3\nu,a,1,x", "line 3.*not a number"),
         ("learner_id,item_id,correct,correct\nu,a,1,0", "2 columns named 'correct'"),

@@ -11,7 +11,7 @@ from aiokafka.errors import KafkaError
 from kst_core.errors import TutorError
 from streams.catalog import Catalog
 from streams.journal import Journal
-from streams.kafka.clients import client_options, open_consumer
+from streams.kafka.clients import client_options, let_go, open_consumer
 from streams.kafka.describe import describe
 from streams.kafka.offsets import Offsets
 from streams.kafka.publisher import Publisher
@@ -63,7 +63,7 @@ async def connect(settings: Settings, create: bool = True) -> AsyncIterator[Syst
             ) from None
         try:
             client = AIOKafkaClient(**client_options(settings))
-            stack.push_async_callback(client.close)
+            stack.push_async_callback(lambda: let_go(client.close()))
             await client.bootstrap()
         except OUTAGES:
             raise TutorError(

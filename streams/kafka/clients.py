@@ -1,7 +1,7 @@
 """aiokafka clients, with the options that keep data safe."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -11,6 +11,7 @@ from aiokafka.helpers import create_ssl_context
 from streams.settings import Settings
 
 REQUEST_SECONDS = 15
+_LEAVE_GROUP_SECONDS = 5
 
 
 def client_options(settings: Settings) -> dict[str, Any]:
@@ -52,6 +53,15 @@ def new_consumer(settings: Settings, **options: Any) -> AIOKafkaConsumer:
     return AIOKafkaConsumer(**client_options(settings), **safe | options)
 
 
+async def let_go(closing: Awaitable[None], seconds: float = 0.1) -> None:
+    """Wait a moment for a client to close, and leave the rest to the background.
+
+    A broker can take 30 s to end a TLS session. And aiokafka lets the cancellation of its own
+    tasks escape from `stop`, which would hide the caller's error.
+    """
+    await asyncio.wait([asyncio.gather(closing, return_exceptions=True)], timeout=seconds)
+
+
 @asynccontextmanager
 async def open_consumer(settings: Settings, **options: Any) -> AsyncIterator[AIOKafkaConsumer]:
     consumer = new_consumer(settings, **options)
@@ -59,8 +69,7 @@ async def open_consumer(settings: Settings, **options: Any) -> AsyncIterator[AIO
         await consumer.start()
         yield consumer
     finally:
-        # aiokafka lets the cancellation of its own tasks escape, which would hide any error here.
-        await asyncio.gather(consumer.stop(), return_exceptions=True)
+        await let_go(consumer.stop(), _LEAVE_GROUP_SECONDS if "group_id" in options else 0.1)
 
 
 async def read_range(

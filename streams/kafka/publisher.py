@@ -9,7 +9,7 @@ from aiokafka.errors import KafkaError
 from aiokafka.producer.message_accumulator import BatchBuilder
 from aiokafka.structs import RecordMetadata
 
-from streams.kafka.clients import REQUEST_SECONDS, client_options
+from streams.kafka.clients import REQUEST_SECONDS, client_options, let_go
 from streams.settings import Settings
 
 Message = tuple[bytes | None, bytes | None, int | None]
@@ -54,7 +54,7 @@ class Publisher:
         if producer:
             with suppress(KafkaError, TimeoutError):
                 await asyncio.wait_for(producer.stop(), 1)
-            await producer.client.close()
+            await let_go(producer.client.close())
 
     async def _start(self) -> AIOKafkaProducer:
         async with self._starting:

@@ -48,7 +48,7 @@ class Deployment(ExitStack):
 
     @property
     def settings(self):
-        own = {k: v for k, v in self.env.items() if k.startswith(ENV_PREFIX)}
+        own = {k: v for k, v in self.env.items() if v and k.startswith(ENV_PREFIX)}
         return Settings(**{k.removeprefix(ENV_PREFIX).lower(): v for k, v in own.items()})
 
     def run(self, *arguments, check=True):

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from hashlib import blake2b
 from typing import Annotated, Any, Literal, Self
@@ -82,6 +82,7 @@ class Item(Strict):
     kind: Id | None = None  # a class of items that can share fitted parameters
     problem: Id | None = None  # shared by the steps of one problem
     tags: tuple[Id, ...] = Field((), max_length=limits.TAGS_PER_ITEM)
+    aliases: tuple[Id, ...] = Field((), max_length=limits.ALIASES)
 
     @property
     def least_guess(self) -> float:
@@ -182,6 +183,8 @@ class Course(Strict):
     format: Annotated[int, Field(ge=1, le=1)] = 1
     id: Id
     name: str | None = None
+    aliases: tuple[Id, ...] = Field((), max_length=limits.ALIASES)
+    classes: dict[Id, tuple[Id, ...]] = {}  # each with the platform's courses that fill it
     skills: tuple[Skill, ...] = Field(min_length=1, max_length=limits.SKILLS)
     items: tuple[Item, ...] | None = Field(None, max_length=limits.ITEMS)
     states: tuple[tuple[Id, ...], ...] | None = Field(None, min_length=1, max_length=limits.STATES)
@@ -230,6 +233,9 @@ class Course(Strict):
     def _ids_resolve(self) -> Self:
         _check_unique("skill", (skill.id for skill in self.skills))
         _check_unique("item", (item.id for item in self.all_items))
+        called = (name for item in self.all_items for name in (item.id, *item.aliases))
+        _check_unique("under id or aliases, the item", called)
+        _check_unique("under id or aliases, the course", [self.id, *self.aliases])
         known = {skill.id for skill in self.skills}
         former = [name for skill in self.skills for name in skill.renamed_from]
         _check_unique("under id or renamed_from, the skill", [*known, *former])
@@ -262,6 +268,15 @@ class Course(Strict):
             if not sum(self.prior):
                 raise ValueError("prior must give some state a weight above 0")
         return self
+
+
+def item_ids_by_name(offered: Sequence[Item], retired: Sequence[Item] = ()) -> dict[str, str]:
+    """The item's own id, for each id and alias. A retired item's id may have become an alias."""
+    ids: dict[str, str] = {}
+    for items in retired, offered:
+        ids |= {alias: item.id for item in items for alias in item.aliases}
+        ids |= {item.id: item.id for item in items}
+    return ids
 
 
 def _check_unique(kind: str, names: Iterable[object]) -> None:

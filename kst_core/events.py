@@ -1,6 +1,7 @@
 """What platforms publish: one event, and many as columns."""
 
 import math
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from hashlib import blake2b
 from typing import Annotated, Any, Literal, NamedTuple, Self
@@ -122,6 +123,12 @@ class EventColumns(NamedTuple):
             [time.timestamp() if time else 0.0 for time in times],
             [e.get("fingerprint") or fingerprint(e["learner_id"], e["event_id"]) for e in fields],
         )
+
+
+def under_course_id(event: Fields, course_ids: Mapping[str, str]) -> Fields:
+    """The event with its course's own id, if it gives an alias. `course_ids` is by alias."""
+    own = course_ids.get(event.get("course_id") or "")
+    return event | {"course_id": own} if own else event
 
 
 def with_zone(time: datetime | None) -> datetime | None:

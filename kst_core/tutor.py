@@ -14,7 +14,7 @@ from kst_core.engine.history import Moment, history
 from kst_core.engine.interpret import check
 from kst_core.engine.model import Model
 from kst_core.engine.step import Learners, step
-from kst_core.events import Event, EventColumns, Fields
+from kst_core.events import Event, EventColumns, Fields, under_course_id
 from kst_core.parameters import Parameters
 from kst_core.records import Recommendation, Record
 from kst_core.state.codec import is_merged
@@ -41,6 +41,8 @@ class Tutor:
         An event that cannot be applied raises its `Rejection`, and then none is applied.
         """
         fields, models = list(map(vars, events)), {self.model.id: self.model}
+        if aliases := dict.fromkeys(self.model.course.aliases, self.model.id):
+            fields = [under_course_id(event, aliases) for event in fields]
         for event in fields:
             check(models, event)
         with self._applying:

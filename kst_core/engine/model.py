@@ -50,7 +50,7 @@ class Model:
     Attributes:
         arm: that arm's name.
         tag: what stands for the course in the ids of records.
-        item_numbers: the stored number of each item id, retired ones included.
+        item_numbers: the stored number of each item id and alias, retired ones included.
         skill_numbers: that of each skill that the course has, by its id and by any former one.
         arms: the model of each arm of the course's experiment.
         item_names: the item ids in array order, then None, which NO_ITEM indexes.
@@ -85,8 +85,8 @@ class Model:
             shared = parameters, version, inventory, number, logic
             for name in experiment.arms:
                 self.arms[name] = Model(course.in_arm(name), *shared, (experiment.id, name), self)
-        numbers = layout.numbering.item_number.tolist()
-        self.item_numbers: dict[str, int] = dict(zip(layout.item_ids, numbers, strict=True))
+        numbers = dict(zip(layout.item_ids, layout.numbering.item_number.tolist(), strict=True))
+        self.item_numbers = {name: numbers[own] for name, own in layout.item_ids_by_name.items()}
         indexes = {old: layout.skill_index[now] for old, now in layout.former.items()}
         indexes |= layout.skill_index
         stored, size = layout.numbering.variable_at.argsort().tolist(), len(course.skills)

@@ -22,6 +22,7 @@ _ID_LISTS = "requires", "skills"
 _FREE_LISTS = (
     "tags",
     "renamed_from",
+    "aliases",
 )  # nothing checks what these name, so `a, b` is not taken as one
 
 
@@ -44,7 +45,11 @@ class _WithArms(BaseModel):
 def read_course(path: Path) -> Course:
     text = read_text(Path(path))
     written = parse(Path(path), text)
-    match fields := _without_blanks(written):
+    fields = _without_blanks(written)
+    match fields:
+        case {"classes": dict(classes)}:
+            fields["classes"] = {k: [v] if type(v) is str else v for k, v in classes.items()}
+    match fields:
         case {"experiment": {"arms": dict(arms)}}:  # an arm with no value has the usual settings
             arms = {name: arms.get(name) or {} for name in written["experiment"]["arms"]}
             checked = _validate(_WithArms, {"experiment": {"arms": arms}}, str(path), text)

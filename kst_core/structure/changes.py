@@ -24,8 +24,8 @@ def changes(old: Course, new: Course) -> list[str]:
     before, after = ({frozenset(state) for state in c.states or ()} for c in (old, new))
     if before != after:
         lines.append(f"states: {len(after - before):,} added, {len(before - after):,} removed")
-    if old.prior != new.prior:
-        lines.append("prior: changed")
+    keys = "prior", "aliases", "classes"
+    lines += [f"{key}: changed" for key in keys if getattr(old, key) != getattr(new, key)]
     was, now = _settings(old), _settings(new)
     lines += [f"{key}: {was[key]} -> {now[key]}" for key in now if was[key] != now[key]]
     return lines + _experiment_changes(old.experiment, new.experiment)
@@ -98,7 +98,7 @@ def _compare(
 
 def _settings(course: Course) -> dict[str, Any]:
     settings: dict[str, Any] = {}
-    apart = {"skills", "items", "states", "prior", "experiment"}
+    apart = {"skills", "items", "states", "prior", "experiment", "aliases", "classes"}
     for key, value in course.model_dump(exclude=apart).items():
         nested = isinstance(value, dict)
         settings |= {f"{key}.{k}": v for k, v in value.items()} if nested else {key: value}

@@ -8,7 +8,7 @@ import numpy as np
 
 from kst_core import limits
 from kst_core.compiled.jit import Ints
-from kst_core.course import Course, Item
+from kst_core.course import Course, Item, item_ids_by_name
 from kst_core.errors import TutorError
 
 Variable = tuple[str, ...]
@@ -52,6 +52,10 @@ class Inventory:
             old: now for old, now in (self.former | declared).items() if (old,) not in variables
         }
         return Inventory(tuple(variables), items, former, self.renamed_in)
+
+    def item_ids_by_name(self, course: Course) -> dict[str, str]:
+        """For all that an event may call an item, under this version of the course."""
+        return item_ids_by_name(course.all_items, list(self.items.values()))
 
     def _renames(self, course: Course) -> dict[str, str]:
         """The new id of each skill that has one. After a rollback, that is its earlier id."""
@@ -108,7 +112,7 @@ class Layout:
     Items: the course's, sorted by id because the first wins a tie, then the retired ones.
 
     Attributes:
-        former, renamed_in: the inventory's.
+        former, renamed_in, item_ids_by_name: the inventory's.
         problems: the steps of each problem in file order, by its first.
         openers: the course's items that are not later steps, and so can be asked on their own.
     """
@@ -116,6 +120,7 @@ class Layout:
     def __init__(self, course: Course, inventory: Inventory | None = None) -> None:
         inventory = inventory or Inventory().extended(course)
         self.former, self.renamed_in = inventory.former, inventory.renamed_in
+        self.item_ids_by_name = inventory.item_ids_by_name(course)
         self.skill_ids = [skill.id for skill in course.skills]
         taught = set(self.skill_ids)
         sets = [v for v in inventory.variables if len(v) > 1 and taught.issuperset(v)]

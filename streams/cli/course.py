@@ -122,6 +122,7 @@ async def _rehearse(system: "System", course: "Course", parameters: "Parameters 
     from kst_core.structure.layout import Inventory
 
     catalog, inventory = system.catalog, Inventory()
+    await catalog.check_aliases(course)
     if active := catalog.versions.latest.get(course.id):
         lines = changes(await catalog.course(active), course)
         if parameters:

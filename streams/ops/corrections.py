@@ -26,13 +26,15 @@ _read_version = header_reader("version")
 async def void_item(system: System, course_id: str, item_id: str) -> int:
     """Void every answer to an item so far. Returns how many learners gave one."""
     await reads.require_current(system)
+    course_id = await system.catalog.own_id(course_id)
     model = await system.catalog.model(await reads.latest_version(system, course_id))
     if (item := model.item_numbers.get(item_id)) is None:
         raise Rejection("unknown_item", f"the course {course_id!r} has no item {item_id!r}")
     learners = {
         event["learner_id"]
         async for event in pending_events(system)
-        if (event.get("course_id"), event.get("item_id")) == (course_id, item_id)
+        if event.get("course_id") == course_id
+        and model.item_numbers.get(event.get("item_id") or "") == item
     }
     for partition in range(system.store.origin.homes):
         async for pages in system.store.scan_ledgers(partition):

@@ -10,7 +10,7 @@ import orjson
 from kst_core.engine.history import history, set_aside
 from kst_core.engine.reads import describe, next_item
 from kst_core.errors import TutorError
-from kst_core.events import Fields
+from kst_core.events import Fields, under_course_id
 from streams.kafka.clients import read_range
 from streams.ops.models import course_ids
 from streams.pipeline.decode import decode, decode_event
@@ -67,12 +67,13 @@ async def pending_events(system: System) -> AsyncIterator[Fields]:
     """The events that are in the log, but perhaps not yet in Redis."""
     topic, partitions = system.topics.responses, await system.partitions()
     checkpoints = await system.store.checkpoints(partitions)
+    aliases = await system.catalog.course_ids_by_alias()
     for partition, end in enumerate(await system.offsets.ends(topic, partitions)):
         if (start := checkpoints[partition].offset) < end:
             async for record in read_range(system.settings, topic, partition, start, end):
                 event = decode(record.value, system.catalog.logics.at(partition, record.offset))
                 if isinstance(event, dict):
-                    yield event
+                    yield under_course_id(event, aliases)
 
 
 def _erasure(learner_id: str) -> bytes:

@@ -14,7 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from kst_core.engine.interpret import check
 from kst_core.engine.step import Learners
-from kst_core.events import Event, EventColumns, Fields, Rejection, fingerprint
+from kst_core.events import Event, EventColumns, Fields, Rejection, fingerprint, under_course_id
 from kst_core.progress import Progress
 from kst_core.records import Rejected
 from kst_core.relays import Relay
@@ -100,13 +100,14 @@ class _Sender:
         self._corrections: list[_Candidate] = []
 
     async def take(self, records: list[ConsumerRecord]) -> None:
-        candidates = []
+        candidates, aliases = [], await self._system.catalog.course_ids_by_alias()
         for record in records:
             try:
                 if final := self._final.get((record.partition, record.offset)):
                     raise final
                 value = _as_sent(record.value or b"")
-                candidates.append(_Candidate(record, value, decode_event(value)))
+                event = under_course_id(decode_event(value), aliases)
+                candidates.append(_Candidate(record, value, event))
             except Rejection as why:
                 self.outcome.refuse(record, why)
         self._corrections += [c for c in candidates if _has_target(c.event)]

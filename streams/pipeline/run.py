@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -10,8 +10,9 @@ from aiokafka import ConsumerRecord
 
 from kst_core.engine.model import Model
 from kst_core.engine.step import LedgersNeeded, Result
+from kst_core.events import EventColumns, under_course_id
 from streams.kafka.feed import Fetch
-from streams.pipeline.batch import Batch
+from streams.pipeline.batch import Batch, Run
 from streams.registry.versions import Activation, Logics
 from streams.store.store import Store
 from streams.store.transaction import Commit, Overtaken, Snapshot, Transaction
@@ -30,6 +31,8 @@ class Models(Protocol):
 
     async def vouch_for(self, activation: Activation) -> bool:
         """Whether the product itself wrote this record."""
+
+    async def course_ids_by_alias(self, active: Mapping[str, int]) -> dict[str, str]: ...
 
 
 class Sink(Protocol):
@@ -123,7 +126,9 @@ class Pipeline:
     async def _compute(self, batch: Batch, snapshot: Snapshot, transaction: Transaction) -> Commit:
         active = snapshot.checkpoint.versions
         for run in batch.runs:
-            courses = active.keys() & run.events.course_ids
+            if not (courses := set(run.events.course_ids) - {""}) <= active.keys():
+                await self._resolve_aliases(run, snapshot, transaction)
+                courses = active.keys() & run.events.course_ids
             models = {course: await self._models.model(active[course]) for course in courses}
             try:
                 batch.apply(run, models, snapshot)
@@ -134,3 +139,13 @@ class Pipeline:
                 record, order = run.then
                 batch.activate(record, order, await self._models.vouch_for(order), snapshot)
         return batch.finish(snapshot)
+
+    async def _resolve_aliases(
+        self, run: Run, snapshot: Snapshot, transaction: Transaction
+    ) -> None:
+        """What an alias means depends on the active versions, so its states are read only now."""
+        aliases = await self._models.course_ids_by_alias(snapshot.checkpoint.versions)
+        if aliases.keys() & run.events.course_ids:
+            run.events = EventColumns.of([under_course_id(e, aliases) for e in run.events.fields])
+            keys = zip(run.events.course_ids, run.events.learner_ids, strict=True)
+            await transaction.add_states(snapshot, set(keys))

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import defaultdict
+from collections.abc import Mapping
 from typing import Any
 
 import orjson
@@ -45,6 +46,31 @@ class Catalog:
             return version
         raise TutorError(f"{self._topics.models} lacks version {number}, which Redis refers to")
 
+    async def course_ids_by_alias(self, active: Mapping[str, int] | None = None) -> dict[str, str]:
+        """Under each course's `active` version, or else its latest. An id outranks an alias."""
+        if active is None:
+            active = {course: version.number for course, version in self.versions.latest.items()}
+        ids: dict[str, str] = {}
+        for course_id, number in sorted(active.items()):
+            holder = await self.version((await self.version(number)).course_from)
+            ids |= {alias: course_id for alias in holder.intent.aliases if alias not in active}
+        return ids
+
+    async def own_id(self, name: str) -> str:
+        """The id of the course that has this alias now. Any other name is left as it is."""
+        if name in self.versions.latest:
+            return name
+        return (await self.course_ids_by_alias()).get(name, name)
+
+    async def check_aliases(self, course: Course) -> None:
+        owners = await self.course_ids_by_alias() | {own: own for own in self.versions.latest}
+        for name in course.id, *course.aliases:
+            if owners.get(name, course.id) != course.id:
+                raise TutorError(
+                    f"{name!r} names the course {owners[name]!r} already, and can name only one. "
+                    "To share a platform's course, list it under `classes` in each"
+                )
+
     async def publish(
         self, intent: Intent, course: Course | None = None, parameters: Parameters | None = None
     ) -> Version | None:
@@ -59,6 +85,9 @@ class Catalog:
         if course:  # only the policy's settings that were given: its defaults go with the logic
             body["course"]["practice"] = course.practice.model_dump(exclude_defaults=True)
         update: dict[str, Any] = {"holds": list(body), "body": body}
+        if course:
+            await self.check_aliases(course)
+            update["aliases"] = list(course.aliases)
         if parts := list(split(intent.token, body)):
             update |= {"body": None, "parts_from": await self._journal.append(parts[0])}
         number = await self._journal.append(*parts[1:], intent.model_copy(update=update))

@@ -19,7 +19,8 @@ class Intent(BaseModel):
 
     A course or parameters that it leaves out are those of `parent`, or else of the version
     before. A body too large for one record comes ahead of it, in `parts` records. `inherits`
-    says where the parent's are, for a reader who does not have the parent at hand.
+    says where the parent's are, for a reader who does not have the parent at hand. `aliases` are
+    those of the course that it holds, so that they are known without the body.
     """
 
     type: Literal["version"] = "version"
@@ -31,6 +32,7 @@ class Intent(BaseModel):
     inherits: tuple[int, int | None] | None = None
     created_at: datetime = Field(default_factory=lambda: datetime.now(UTC))
     holds: list[Literal["course", "parameters"]] = []
+    aliases: list[str] = []
     summary: dict[str, Any] = {}
     parts_from: int | None = None
     body: dict[str, Any] | None = None

@@ -45,6 +45,9 @@ class WhatIf:
     async def vouch_for(self, activation: Activation) -> bool:
         return await self._catalog.vouch_for(activation)
 
+    async def course_ids_by_alias(self, active: Mapping[str, int]) -> dict[str, str]:
+        return await self._catalog.course_ids_by_alias(active)
+
 
 class ReplaySink:
     """Publishes to another prefix's topics, or nowhere.

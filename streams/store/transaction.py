@@ -138,12 +138,20 @@ class Transaction:
         found = iter(await self._more(snapshot, list(chain.from_iterable(fields.values()))))
         return {who: with_details(rows[who], islice(found, len(fields[who]))) for who in rows}
 
-    async def _more(self, snapshot: Snapshot, fields: list[str]) -> list[bytes | None]:
+    async def add_states(self, snapshot: Snapshot, keys: set[tuple[str, str]]) -> None:
+        """Those of a snapshot's learners in further courses, as they were at its instant."""
+        wanted, learners = list(keys - snapshot.learners.states.keys()), snapshot.learners
+        found = await self._more(snapshot, [state_field(*key) for key in wanted], "states")
+        learners.states.update((key, own) for key, own in zip(wanted, found, strict=True) if own)
+
+    async def _more(
+        self, snapshot: Snapshot, fields: list[str], key: str = "ledgers"
+    ) -> list[bytes | None]:
         if not fields:
             return []
         keys = self.keys(snapshot.partition)
         found, now = await self.session.call(
-            ("HMGET", keys.ledgers, *fields), ("GET", keys.checkpoint)
+            ("HMGET", getattr(keys, key), *fields), ("GET", keys.checkpoint)
         )
         if now != snapshot.stored:
             raise Overtaken

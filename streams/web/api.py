@@ -108,7 +108,7 @@ class Api:
 
     @scoped
     async def get_classes(self, request: web.Request) -> web.Response:
-        course_id, scope = id_in(request, "course"), scope_of(request)
+        course_id, scope = await course_in(self._reader, request), scope_of(request)
         scope.check_course(course_id)
         sizes = await self._reader.read(
             lambda: reads.class_sizes(self._system, course_id, scope.learner_prefix)
@@ -119,7 +119,7 @@ class Api:
     @scoped
     async def get_class(self, request: web.Request) -> web.Response:
         system, scope = self._system, scope_of(request)
-        course_id, class_id = id_in(request, "course"), id_in(request, "class")
+        course_id, class_id = await course_in(self._reader, request), id_in(request, "class")
         scope.check_class(course_id, class_id)
         at = time_in(request)
 
@@ -132,7 +132,7 @@ class Api:
 
     @scoped
     async def get_report(self, request: web.Request) -> web.Response:
-        course_id = id_in(request, "course")
+        course_id = await course_in(self._reader, request)
         scope_of(request).check_whole_course(course_id)
         await self._reader.read(lambda: reads.latest_version(self._system, course_id))
         if report := await self._reader.read(lambda: read_report(self._system, course_id)):
@@ -146,6 +146,11 @@ def id_in(request: web.Request, name: str) -> str:
     return _valid(_ID, name, (request.match_info or request.query).get(name, ""))
 
 
+async def course_in(reader: Reader, request: web.Request) -> str:
+    """The course's own id, also if the request gives an alias."""
+    return await reader.system.catalog.own_id(id_in(request, "course"))
+
+
 def time_in(request: web.Request) -> datetime:
     """The time at which a read is made: `?at=`, or else now."""
     return _valid(_TIME, "at", request.query.get("at") or datetime.now(UTC))
@@ -153,7 +158,7 @@ def time_in(request: web.Request) -> datetime:
 
 async def find_learner(reader: Reader, request: web.Request) -> tuple[str, reads.Found]:
     """The learner whom a request names, if they are within its scope."""
-    learner_id, course_id = id_in(request, "learner"), id_in(request, "course")
+    learner_id, course_id = id_in(request, "learner"), await course_in(reader, request)
     found = await reader.read(lambda: scope_of(request).find(reader.system, course_id, learner_id))
     if found.erased:
         raise Refusal(404, "erased", f"learner_id: {ERASED}")

@@ -138,6 +138,7 @@ class _Post:
         for place, body in enumerate(self._bodies):
             try:
                 event = decode_event(body)
+                await self._resolve_alias(event)
                 permission.check_names(self._scope, event)
                 await self._check_against_course(event)
             except (Refusal, Rejection) as why:
@@ -190,6 +191,15 @@ class _Post:
             self.replies[posted.place] = reply
         if merged := {self._owners.get(p.keys[1]) for p in wave if p.type == "merge"}:
             self._owners = {key: who for key, who in self._owners.items() if who not in merged}
+
+    async def _resolve_alias(self, event: Fields) -> None:
+        catalog, name = self._system.catalog, event.get("course_id")
+        if not name or name in catalog.versions.latest:
+            return
+        if await catalog.own_id(name) == name and not self._caught_up:
+            await self._system.journal.catch_up()
+            self._caught_up = True
+        event["course_id"] = await catalog.own_id(name)
 
     async def _check_against_course(self, event: Fields) -> None:
         catalog, course = self._system.catalog, event.get("course_id") or ""

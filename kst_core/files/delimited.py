@@ -1,17 +1,18 @@
 """Delimited text as people and spreadsheets save it: which separator, and where the header is."""
 
 import csv
-import gzip
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 from statistics import median_low
-from typing import Literal, TextIO
+from typing import TYPE_CHECKING, Literal
 
 from kst_core.errors import TutorError
+
+if TYPE_CHECKING:
+    from kst_core.files.file import File
 
 Row = tuple[int, list[str]]
 """A row's line number and its cells."""
@@ -19,12 +20,12 @@ Row = tuple[int, list[str]]
 SKILL_SEPARATOR = "~~"
 """Between the skills of one cell, as DataShop has it."""
 
-JSON_START = re.compile(r'\A(.*\n){0,2}\s*(\[\s*)?\{\s*"[^"\n]*"\s*:')
-"""Allows two stray lines above, so that the JSON parser is the one to complain of them."""
-
 _SEPARATORS = ",;\t|"
 _SAMPLE_LINES = 100
-_UNDECODED = re.compile("[\0\udc80-\udcff]")
+_SUMMARY = re.compile(
+    "(overall|group|class|column|item|grand)?(total|sum|average|mean)s?(score|correct)?"
+    "|median|avg|stdev|standarddeviation|percentcorrect|pvalue|gesamt|summe"
+)
 
 
 def plain(header: str) -> str:
@@ -32,37 +33,14 @@ def plain(header: str) -> str:
     return re.sub(r"[\W_]+", "", header).casefold()
 
 
+def is_summary(label: str) -> bool:
+    """Whether a row's label says that it sums up the others."""
+    return bool(_SUMMARY.fullmatch(plain(label)))
+
+
 def split_skills(cell: str) -> list[str]:
     names = cell.split(SKILL_SEPARATOR)
     return list(filter(None, map(str.strip, names) if len(names) > 1 else names))
-
-
-def signature(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(4)
-
-
-def is_gzip(path: Path) -> bool:
-    return signature(path).startswith(b"\x1f\x8b")
-
-
-def open_text(path: Path) -> TextIO:
-    """Bytes that are not UTF-8 matter only in the cells that are used: see `check_decoded`."""
-    if signature(path) in (b"PK\3\4", b"\xd0\xcf\x11\xe0"):
-        raise TutorError(f"{path} is a workbook or an archive; save the table as CSV")
-    if is_gzip(path):
-        return gzip.open(path, "rt", encoding="utf-8-sig", errors="surrogateescape", newline="")
-    return path.open(encoding="utf-8-sig", errors="surrogateescape", newline="")
-
-
-def opening(path: Path) -> str:
-    with open_text(path) as file:
-        return file.read(4096)
-
-
-def check_decoded(path: Path, line: int, cells: Iterable[str]) -> None:
-    if _UNDECODED.search("".join(cells)):
-        raise TutorError(f"{path}, line {line} is not UTF-8 text; save the file as UTF-8")
 
 
 @dataclass(frozen=True)
@@ -74,16 +52,16 @@ class Table:
         quoted: false for the exports that separate by tabs and treat quotes as ordinary text.
     """
 
-    path: Path
+    file: "File"
     separator: str
     quoted: bool
     line: int
     header: list[str]
 
     def rows(self) -> Iterator[Row]:
-        """The rows under the header that are not empty lines, each as wide as the header."""
+        """The rows under the header, each as wide as it. A repeated header is an empty row."""
         width = len(self.header)
-        with open_text(self.path) as file:
+        with self.file.open() as file:
             lines = islice(file, self.line, None)
             reader = _reader(lines, self.separator, self.quoted, strict=True)
             line = self.line + 1
@@ -91,15 +69,15 @@ class Table:
                 for cells in reader:
                     if "".join(cells[width:]).strip():
                         raise TutorError(
-                            f"{self.path}, line {line} has more cells than the header's {width}; "
+                            f"{self.file}, line {line} has more cells than the header's {width}; "
                             f"put quotes around a value that holds {self.separator!r}"
                         )
-                    if cells and not self._is_header(cells):
-                        yield line, cells[:width] + [""] * (width - len(cells))
+                    kept = cells[:width] if cells and not self._is_header(cells) else []
+                    yield line, kept + [""] * (width - len(kept))
                     line = self.line + reader.line_num + 1
             except csv.Error as error:
                 raise TutorError(
-                    f"{self.path}, line {line}: {error}; check the quotes on that line"
+                    f"{self.file}, line {line}: {error}; check the quotes on that line"
                 ) from None
 
     def _is_header(self, cells: list[str]) -> bool:
@@ -112,24 +90,24 @@ class Table:
         """The rows that hold something, without the spaces around their cells."""
         rows = []
         for line, cells in self.rows():
-            check_decoded(self.path, line, cells)
+            self.file.check_decoded(line, cells)
             if any(stripped := [cell.strip() for cell in cells]):
                 rows.append((line, stripped))
         return rows
 
 
-def find_table(path: Path) -> Table:
-    with open_text(path) as file:
-        sample = list(islice(file, _SAMPLE_LINES))
+def find_table(file: "File") -> Table:
+    with file.open() as text:
+        sample = list(islice(text, _SAMPLE_LINES))
     separator = max(_SEPARATORS, key=lambda separator: _regularity(sample, separator))
     quoted = separator != "\t" or not any(map(_has_stray_quote, sample))
     rows = _sample_rows(sample, separator, quoted)
     if not rows:
-        raise TutorError(f"{path} is empty")
+        raise TutorError(f"{file} is empty")
     width = median_low(_reach(cells) for _, cells in rows[len(rows) // 2 :])
     line, header = next((row for row in rows if _could_be_header(row[1], width)), rows[0])
-    check_decoded(path, line, header)
-    return Table(path, separator, quoted, line, header)
+    file.check_decoded(line, header)
+    return Table(file, separator, quoted, line, header)
 
 
 def _reader(

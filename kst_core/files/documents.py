@@ -32,7 +32,7 @@ def read_text(path: Path) -> str:
     if len(content) > limits.COURSE_FILE_BYTES:
         raise TutorError(f"{path} is over the limit of {limits.COURSE_FILE_BYTES >> 20} MB")
     try:
-        return content.decode("utf-8-sig")
+        return content.decode(json.detect_encoding(content))  # YAML too must be Unicode
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise TutorError(f"{path}, line {line} is not UTF-8 text; save the file as UTF-8") from None

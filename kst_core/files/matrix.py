@@ -3,8 +3,6 @@
 import re
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import islice
-from pathlib import Path
 from string import ascii_lowercase
 from typing import Any
 
@@ -13,7 +11,8 @@ from numpy.typing import NDArray
 
 from kst_core import limits
 from kst_core.errors import TutorError
-from kst_core.files.delimited import Row, find_table, open_text, plain
+from kst_core.files.delimited import Row, find_table, is_summary, plain
+from kst_core.files.file import File
 
 _MARKS = {"": 0, "false": 0, "no": 0, "x": 1, "true": 1, "yes": 1}
 _BOOKKEEPING = "statesize", "stateid"  # as the knowledgespaces package writes states
@@ -28,14 +27,16 @@ class Matrix:
         cells: (rows, columns) of 0, 1 and 2.
         labels: each row's name, where the first column holds them, under the header `corner`.
         kind: what an SRBT header says that it holds.
+        totals: the labels of the rows and columns that only sum up the others, and were left out.
     """
 
-    path: Path
+    file: File
     columns: list[str]
     cells: NDArray[np.uint8]
     labels: list[str] | None = None
     corner: str = ""
     kind: str | None = None
+    totals: tuple[str, ...] = ()
 
     def sets(self) -> list[list[str]]:
         """For each row, the columns that it holds."""
@@ -43,27 +44,26 @@ class Matrix:
         return [names[row].tolist() for row in self.cells > 0]
 
 
-def is_kstio(path: Path) -> bool:
+def is_kstio(file: File) -> bool:
     """Whether the file starts with bare digits, which leave no room for a header."""
-    with open_text(path) as file:
-        start = "".join(islice(file, 5))
+    start = "".join(file.opening.splitlines(keepends=True)[:5])
     return bool(_SRBT.search(start) or re.fullmatch(r"\s*\d[\d\s]*", start.replace("\t", "|")))
 
 
-def read_matrix(path: Path) -> Matrix:
-    return _read_kstio(path) if is_kstio(path) else _read_delimited(path)
+def read_matrix(file: File) -> Matrix:
+    return _read_kstio(file) if is_kstio(file) else _read_delimited(file)
 
 
-def _read_kstio(path: Path) -> Matrix:
-    with open_text(path) as file:
-        lines = [(n, line.strip()) for n, line in enumerate(file, 1) if line.strip()]
+def _read_kstio(file: File) -> Matrix:
+    with file.open() as text:
+        lines = [(n, line.strip()) for n, line in enumerate(text, 1) if line.strip()]
     header = next(filter(None, (_SRBT.match(line) for _, line in lines[:5])), None)
     if header and header[2].lower() == "binary":
-        raise TutorError(f"{path} is binary SRBT; write it as ASCII")
+        raise TutorError(f"{file} is binary SRBT; write it as ASCII")
     kind = header[1].lower() if header else None
     rows = [(n, "".join(line.split())) for n, line in lines if not line.startswith("#")]
     if not rows:
-        raise TutorError(f"{path} has no rows")
+        raise TutorError(f"{file} has no rows")
 
     counted = header is not None or not all(len(text) == len(rows[0][1]) for _, text in rows[:3])
     counts = 1 if kind == "relation" else 2 if counted else 0
@@ -71,23 +71,23 @@ def _read_kstio(path: Path) -> Matrix:
         counts = 0  # a bare matrix with a faulty row, which is named below
     sizes, rows = [text for _, text in rows[:counts]], rows[counts:]
     if not rows or not all(size.isdecimal() for size in sizes):
-        raise TutorError(f"{path} should give the number of items and of rows, and then the rows")
+        raise TutorError(f"{file} should give the number of items and of rows, and then the rows")
     width = int(sizes[0]) if sizes else len(rows[0][1])
     if width > limits.SKILLS:
-        raise TutorError(f"{path} has {width:,} items; the limit is {limits.SKILLS:,}")
-    cells = _digits(path, [(n, list(text)) for n, text in rows], _letters(width))
+        raise TutorError(f"{file} has {width:,} items; the limit is {limits.SKILLS:,}")
+    cells = _digits(file, [(n, list(text)) for n, text in rows], _letters(width))
     if sizes and int(sizes[-1]) != len(rows):
-        raise TutorError(f"{path} announces {sizes[-1]} rows but has {len(rows)}")
-    return Matrix(path, _letters(width), cells, kind=kind)
+        raise TutorError(f"{file} announces {sizes[-1]} rows but has {len(rows)}")
+    return Matrix(file, _letters(width), cells, kind=kind)
 
 
-def _read_delimited(path: Path) -> Matrix:
-    table = find_table(path)
+def _read_delimited(file: File) -> Matrix:
+    table = find_table(file)
     header, rows = table.header, table.filled_rows()
     if set(header) <= {"0", "1", "2"} and ("0" in header or len(set(header)) < len(header)):
         header, rows = _letters(len(header)), [(table.line, header), *rows]
     if not rows:
-        raise TutorError(f"{path} has no rows under its header")
+        raise TutorError(f"{file} has no rows under its header")
     wanted = [
         n
         for n, name in enumerate(header)
@@ -98,25 +98,42 @@ def _read_delimited(path: Path) -> Matrix:
     if named is None and 2 * first.count(None) >= len(first):
         named = wanted[0]
     wanted = [n for n in wanted if n != named]
+    totals = []
+    if wanted and _is_total(header[wanted[-1]], [[row[n] for n in wanted] for _, row in rows]):
+        totals.append(header[wanted.pop()])
+    label = rows[-1][1][named or 0]
+    down = [[row[n] for _, row in rows] for n in wanted if n != (named or 0)]
+    if label not in header and _is_total(label, down):
+        totals.append(label)
+        rows.pop()
     columns = [header[n] for n in wanted]
     if not columns or not all(columns) or len(set(columns)) < len(columns):
-        raise TutorError(f"{path}, line {table.line}: every column needs a name of its own")
-    cells = _digits(path, [(line, [row[n] for n in wanted]) for line, row in rows], columns)
+        raise TutorError(f"{file}, line {table.line}: every column needs a name of its own")
+    cells = _digits(file, [(line, [row[n] for n in wanted]) for line, row in rows], columns)
     if named is None:
-        return Matrix(path, columns, cells)
-    return Matrix(path, columns, cells, [row[named] for _, row in rows], header[named])
+        return Matrix(file, columns, cells, totals=tuple(totals))
+    labels = [row[named] for _, row in rows]
+    return Matrix(file, columns, cells, labels, header[named], totals=tuple(totals))
 
 
-def _digits(path: Path, rows: list[Row], columns: list[str]) -> NDArray[np.uint8]:
+def _is_total(label: str, lines: list[list[str]]) -> bool:
+    """Whether the last cell of each line sums up the others. `sum` can also be a skill's name."""
+    if not is_summary(label):
+        return False
+    sums = [(_digit(line[-1]), sum(_digit(cell) or 0 for cell in line[:-1])) for line in lines]
+    return any(last is None for last, _ in sums) or all(last == rest for last, rest in sums)
+
+
+def _digits(file: File, rows: list[Row], columns: list[str]) -> NDArray[np.uint8]:
     digits, width = bytearray(), len(columns)
     for line, cells in rows:
         if len(cells) != width:
-            raise TutorError(f"{path}, line {line} has {len(cells)} cells instead of {width}")
+            raise TutorError(f"{file}, line {line} has {len(cells)} cells instead of {width}")
         row: list[Any] = list(map(_digit, cells))
         if None in row:
             n = row.index(None)
             raise TutorError(
-                f"{path}, line {line}, column {columns[n]!r}: {cells[n]!r} is not 0 or 1"
+                f"{file}, line {line}, column {columns[n]!r}: {cells[n]!r} is not 0 or 1"
             )
         digits.extend(row)
     return np.frombuffer(digits, np.uint8).reshape(len(rows), width)

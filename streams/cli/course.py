@@ -1,13 +1,13 @@
 """Commands for course files."""
 
 import sys
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from kst_core.errors import TutorError
+from kst_core.files.choices import Choices
 from kst_core.files.importers import Format
 from kst_core.wording import counted
 from streams.cli import options
@@ -76,8 +76,10 @@ def publish(
 
 
 @app.command("import")
+@options.with_choices
 def import_(
     files: Annotated[list[Path], typer.Argument(help="Files that each give a part of a course.")],
+    choices: Choices,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Default: YAML on standard output.")
     ] = None,
@@ -91,8 +93,6 @@ def import_(
     course_name: Annotated[
         str | None, typer.Option("--course", help="Which of OATutor's courses to take.")
     ] = None,
-    columns: options.Columns = None,
-    day_first: options.DayFirst = None,
 ) -> None:
     """Write a course file from prerequisites, a skill map, kstIO files, OATutor or a log."""
     from kst_core.files.course_file import format_course, write_course
@@ -100,8 +100,9 @@ def import_(
 
     if output and output.resolve() in map(Path.resolve, files):
         raise TutorError(f"{output} is one of the inputs; choose another name for the course file")
-    read_log = partial(options.load_log, columns=columns, day_first=day_first)
-    course, kinds, warnings = import_course(files, formats or (), course_id, course_name, read_log)
+    course, kinds, warnings = import_course(
+        files, formats or (), course_id, course_name, choices, options.describe
+    )
     for path, kind in zip(files, kinds, strict=True):
         say(f"Read {path} as {kind}")
     for warning in warnings:

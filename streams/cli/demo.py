@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from kst_core.errors import TutorError
-from streams.cli.options import Columns, DayFirst, load_course, load_log
+from kst_core.files.choices import Choices
+from streams.cli.options import load_course, load_log, with_choices
 from streams.cli.progress import say
 
 if TYPE_CHECKING:
@@ -16,7 +17,9 @@ app = typer.Typer()
 
 
 @app.command()
+@with_choices
 def demo(
+    choices: Choices,
     course_file: Annotated[
         Path | None,
         typer.Option("--course", help="A course file. Default: fractions, or the log's own."),
@@ -24,8 +27,6 @@ def demo(
     log_file: Annotated[
         Path | None, typer.Option("--log", help="Stream this log in place of simulated learners.")
     ] = None,
-    columns: Columns = None,
-    day_first: DayFirst = None,
     learners: Annotated[
         int, typer.Option(min=4, max=10_000, help="How many learners to simulate.")
     ] = 400,
@@ -42,10 +43,10 @@ def demo(
     from streams.demo.run import Interrupted, stage
 
     if log_file:
-        log = load_log(log_file, columns, day_first)
+        log = load_log(log_file, choices)
         work = partial(show.stream, course=load_course(course_file, log), log=log)
-    elif columns or day_first is not None:
-        raise TutorError("--column, --day-first and --month-first describe a log; add --log FILE")
+    elif choices != Choices():
+        raise TutorError("options such as --column describe a log; add --log FILE")
     else:
         work = partial(show.simulate, course=read_course(course_file or FRACTIONS), count=learners)
     # With its own course and a full class, the demo must show every effect that it promises.

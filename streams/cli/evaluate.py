@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from kst_core.errors import TutorError
+from kst_core.files.choices import Choices
 from streams.cli.fit import check_output
 from streams.cli.fit_options import with_fit_options
 from streams.cli.options import (
-    Columns,
     CourseFile,
-    DayFirst,
     LogFile,
     load_answers,
     load_parameters,
+    with_choices,
 )
 from streams.cli.progress import progress, say
 
@@ -28,8 +28,10 @@ app = typer.Typer()
 
 @app.command()
 @with_fit_options
+@with_choices
 def evaluate(
     log: LogFile,
+    choices: Choices,
     options: "BktOptions",
     course_file: CourseFile = None,
     hold_out: Annotated[
@@ -50,8 +52,6 @@ def evaluate(
     kst: Annotated[
         bool, typer.Option(help="Also score the KST model, in a course with structure.")
     ] = True,
-    columns: Columns = None,
-    day_first: DayFirst = None,
 ) -> None:
     """Measure p_correct on answers that the fit has not seen. Needs no servers."""
     import orjson
@@ -73,7 +73,7 @@ def evaluate(
         check_output(output, log, course_file, params)
     if predictions and predictions.suffix.lower() in (".parquet", ".json", ".jsonl", ".gz", ".tsv"):
         raise TutorError(f"{predictions}: the predictions are written as CSV; end the name in .csv")
-    course, answers = load_answers(log, course_file, columns, day_first)
+    course, answers = load_answers(log, course_file, choices)
     share = trials.HELD_OUT if hold_out is None else hold_out
     with progress("Evaluating") as shown:
         if parameters := load_parameters(params, course):

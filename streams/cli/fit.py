@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from kst_core.errors import TutorError
+from kst_core.files.choices import Choices
 from kst_core.wording import counted, some
 from streams.cli.fit_options import with_fit_options
 from streams.cli.options import (
-    Columns,
     CourseFile,
-    DayFirst,
     LogFile,
     load_answers,
     load_parameters,
+    with_choices,
 )
 from streams.cli.progress import progress
 
@@ -27,23 +27,23 @@ app = typer.Typer()
 
 @app.command()
 @with_fit_options
+@with_choices
 def fit(
     log: LogFile,
+    choices: Choices,
     output: Annotated[Path, typer.Option("--output", "-o", help="The parameter file to write.")],
     options: "BktOptions",
     course_file: CourseFile = None,
     start: Annotated[
         Path | None, typer.Option("--start", "--params", help="A parameter file to start from.")
     ] = None,
-    columns: Columns = None,
-    day_first: DayFirst = None,
 ) -> None:
     """Fit parameters to a log, as the periodic refit does. Needs no servers."""
     from kst_core import fit as fitting
     from kst_core.files.course_file import write_parameters
 
     check_output(output, log, course_file)
-    course, answers = load_answers(log, course_file, columns, day_first)
+    course, answers = load_answers(log, course_file, choices)
     earlier = load_parameters(start, course)
     with progress("Fitting") as report:
         parameters = fitting.fit(course, answers, options, earlier, report)

@@ -1,13 +1,11 @@
 """The options that `fit`, `evaluate` and `report` share: what the BKT fit estimates."""
 
-import inspect
-from collections.abc import Callable
-from functools import wraps
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from kst_core.errors import TutorError, explain
+from streams.cli.options import shared_options
 
 if TYPE_CHECKING:
     from kst_core.bkt.options import BktOptions
@@ -60,17 +58,4 @@ def _bkt_options(
         raise TutorError(f"bad option: {explain(error)}. See --help") from None
 
 
-def with_fit_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Put these options in place of the command's `options` parameter."""
-    shared = inspect.signature(_bkt_options).parameters
-    own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]
-
-    @wraps(command)
-    def run(**given: Any) -> None:
-        options = _bkt_options(**{name: given.pop(name) for name in shared})
-        command(options=options, **given)
-
-    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *shared.values())]
-    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {p.name: p.annotation for p in parameters}
-    return run
+with_fit_options = shared_options("options", _bkt_options)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from kst_core.files.choices import Choices
 from kst_core.wording import counted, some
 from streams.cli import options
 from streams.cli.progress import progress, say
@@ -20,8 +21,10 @@ app = typer.Typer()
 
 
 @app.command()
+@options.with_choices
 def trace(
     file: options.LogFile,
+    choices: Choices,
     course_file: options.CourseFile = None,
     params: options.ParamsFile = None,
     course_id: options.CourseId = None,
@@ -29,14 +32,12 @@ def trace(
         bool,
         typer.Option("--history", help="Mark the answers as history, as `publish` does."),
     ] = False,
-    columns: options.Columns = None,
-    day_first: options.DayFirst = None,
 ) -> None:
     """Print the records that the topics would get, as JSON lines. Needs no servers."""
     from kst_core.engine.model import Model
     from kst_core.files.logs.trace import trace_log
 
-    log = options.load_log(file, columns, day_first)
+    log = options.load_log(file, choices)
     course = options.load_course(course_file, log, course_id)
     model = Model(course, options.load_parameters(params, course))
     _warn_of(log.unknown_items(model.layout.item_index))
@@ -48,20 +49,20 @@ def trace(
 
 
 @app.command()
+@options.with_choices
 def publish(
     file: options.LogFile,
+    choices: Choices,
     course_id: Annotated[str, typer.Option(help="The id of a published course.")],
     live: Annotated[
         bool, typer.Option("--live", help="Send live answers, which get recommendations.")
     ] = False,
-    columns: options.Columns = None,
-    day_first: options.DayFirst = None,
 ) -> None:
     """Send a log to the responses topic. Answers that were sent before count once."""
     from streams.ops.backfill import publish_log
     from streams.reads import latest_version
 
-    log = options.load_log(file, columns, day_first)
+    log = options.load_log(file, choices)
 
     async def send(system: "System") -> str:
         version = system.catalog.versions.by_number[await latest_version(system, course_id)]

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from kst_core.errors import TutorError
+from kst_core.files.choices import Choices
 from kst_core.wording import counted, labelled
 from streams.cli.fit import check_output
 from streams.cli.fit_options import with_fit_options
-from streams.cli.options import Columns, CourseFile, DayFirst, LogFile, load_answers
+from streams.cli.options import CourseFile, LogFile, load_answers, with_choices
 from streams.cli.progress import progress, say
 from streams.cli.tables import AsJson, print_table, shown
 
@@ -25,8 +26,10 @@ _PRINTED = 10  # findings with one flag. The tables above them mark every item a
 
 @app.command()
 @with_fit_options
+@with_choices
 def report(
     log: LogFile,
+    choices: Choices,
     options: "BktOptions",
     course_file: CourseFile = None,
     as_json: AsJson = False,
@@ -36,8 +39,6 @@ def report(
     tables: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Also write CSV tables into this folder.")
     ] = None,
-    columns: Columns = None,
-    day_first: DayFirst = None,
 ) -> None:
     """Find a course's broken items, weak skills and doubtful prerequisites. Needs no servers."""
     import orjson
@@ -56,7 +57,7 @@ def report(
             check_output(file, log, course_file)
     if html:
         check_output(html, log, course_file)
-    course, answers = load_answers(log, course_file, columns, day_first)
+    course, answers = load_answers(log, course_file, choices)
     with progress("Analysing") as done:
         result = course_report(course, answers, options, done)
     if html:

@@ -18,7 +18,7 @@ async def publish_log(
     report: Progress = lambda done, total: None,
 ) -> None:
     """Each answer goes straight to its learner's home, so none is overtaken on the way."""
-    homes = {learner: home_of(system, learner) for learner in log.rows.learner.values}
+    homes = {learner: home_of(system, learner) for learner in log.rows["learner_id"].unique()}
     topic, sent = system.topics.responses, 0
     for records in log.records(course_id, history):
         outbox: defaultdict[tuple[str, int], list[Message]] = defaultdict(list)

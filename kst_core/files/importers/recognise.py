@@ -1,17 +1,19 @@
 """Telling which format a file is in."""
 
 import re
-from pathlib import Path
 
 import numpy as np
 
 from kst_core.errors import TutorError
-from kst_core.files.delimited import JSON_START, Table, find_table, opening, plain, signature
+from kst_core.files.delimited import Table, find_table, plain
+from kst_core.files.file import File
 from kst_core.files.importers import Format, graph
-from kst_core.files.importers.oatutor import PLANS
 from kst_core.files.matrix import Matrix, is_kstio, read_matrix
 
-_LEARNERS = "learnerid userid anonstudentid studentid student learner person correct"
+_LEARNERS = (
+    "learnerid userid anonstudentid studentid student learner user pupil person correct "
+    "username email emailaddress sisid sisuserid totalscore"
+)
 _WORDS = {
     Format.STATES: {"states", "space", "structure"},
     Format.BASIS: {"basis", "base"},
@@ -21,20 +23,44 @@ _WORDS = {
 }
 
 
-def recognise(path: Path) -> Format:
-    if path.is_dir() or path.name == PLANS:
-        return Format.OATUTOR
-    if signature(path) == b"PAR1":
+def recognise(file: File) -> Format:
+    if file.is_parquet:
         return Format.LOG
-    if JSON_START.search(start := opening(path)):
-        return Format.LOG if re.search(r'"(correct|score)"\s*:', start) else Format.KNOWLEDGESPACES
-    if not is_kstio(path) and (found := _by_header(find_table(path))):
+    if file.is_json:
+        keys = set(map(plain, re.findall(r'"([^"\n]*)"\s*:', file.opening)))
+        if keys & {"states", "relations", "clauses", "mapping", "domain"} and _is_object(file):
+            return Format.KNOWLEDGESPACES
+        if keys & {"score", *_LEARNERS.split()}:
+            return Format.LOG
+        if found := _by_header(table_in(file)):
+            return found
+        if _is_object(file):
+            return Format.KNOWLEDGESPACES
+        raise TutorError(f"{file}: give each object an `id`, and `prerequisites` or a `name`")
+    if not is_kstio(file) and (found := _by_header(find_table(file))):
         return found
     try:
-        matrix = read_matrix(path)
+        matrix = read_matrix(file)
     except TutorError as error:
-        raise TutorError(f"{error}. If the file is not a matrix, give its --format") from None
+        raise TutorError(
+            f"{error}. If the file is not a matrix, give its --format. A list of edges needs the "
+            "header `prerequisite,item`"
+        ) from None
     return _by_content(matrix)
+
+
+def table_in(file: File) -> Table:
+    """JSON objects are rows, and their keys the header."""
+    if not file.is_json:
+        return find_table(file)
+    from kst_core.files.logs.source import json_records, table_of
+
+    frame = table_of(json_records(file)).collect()
+    return Table(file.holding(frame.write_csv().encode()), ",", True, 1, frame.columns)
+
+
+def _is_object(file: File) -> bool:
+    return not file.opening.lstrip().startswith("[")
 
 
 def _by_header(table: Table) -> Format | None:
@@ -46,9 +72,16 @@ def _by_header(table: Table) -> Format | None:
         return Format.SKILL_MAP
     if graph.is_name_list(table):
         return Format.NAMES
-    if len(table.header) == 2 and not any(cells[1] in "01" for _, cells in table.filled_rows()):
+    if len(table.header) == 2 and _could_be_edges(table):
         return Format.PREREQUISITES
     return None
+
+
+def _could_be_edges(table: Table) -> bool:
+    rows = [cells for _, cells in table.filled_rows()]
+    if all(map(str.isdecimal, table.header)):  # no header, and ids that a matrix could not hold
+        return any(cell not in ("0", "1", "2") for cells in (table.header, *rows) for cell in cells)
+    return not any(cells[1] in "01" for cells in rows)
 
 
 def _by_content(matrix: Matrix) -> Format:
@@ -56,12 +89,12 @@ def _by_content(matrix: Matrix) -> Format:
     if stated := [kind for kind, words in _WORDS.items() if matrix.kind in words]:
         return stated[0]
     possible = _possible(matrix)
-    words = set(re.split(r"[\W_]+", matrix.path.name.lower()))
+    words = set(re.split(r"[\W_]+", matrix.file.path.name.lower()))
     named = [kind for kind in possible if words & _WORDS[kind]]
     if len(possible) == 1 or len(named) == 1:
         return (named or possible)[0]
     options = " or ".join(f"--format {kind}" for kind in possible)
-    raise TutorError(f"{matrix.path} could be read in more than one way; add {options}")
+    raise TutorError(f"{matrix.file} could be read in more than one way; add {options}")
 
 
 def _possible(matrix: Matrix) -> list[Format]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
+from kst_core.errors import TutorError
 from kst_core.files.importers.draft import Draft
 
 Sets = Iterable[Iterable[str]]
@@ -63,6 +64,17 @@ def add_skill_map(draft: Draft, skills: list[str], needs: Iterable[tuple[str, li
     if structured:
         new = [repr(skill) for skill in draft.skills if skill not in structured]
         draft.warn("skills of items that the other files do not list", new)
+
+
+def refuse_alternatives(source: str, needs: Iterable[tuple[str, list[str]]]) -> None:
+    """Two sets of skills for one item are two ways to solve it, which a course cannot say."""
+    first: dict[str, set[str]] = {}
+    for item, needed in needs:
+        if first.setdefault(item, set(needed)) != set(needed):
+            raise TutorError(
+                f"{source} gives the item {item!r} different sets of skills. An item needs all its "
+                "skills, so keep one row for it, or make an item of each way to solve it"
+            )
 
 
 def _direct(skill: str, atom: frozenset[str], certain: Mapping[str, frozenset[str]]) -> set[str]:

@@ -1,15 +1,21 @@
 """What the text of a cell means. Each function raises ValueError with what it expected."""
 
 import math
+import re
+from collections.abc import Container
+from hashlib import blake2b
 
 from kst_core import limits
 
+MISSING = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", ".", "-", "--", "<na>"])
 AN_ID = f"an id of at most {limits.ID_LENGTH} characters"
-MISSING = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", ".", "-"])
 _YES = frozenset(["true", "t", "yes", "y", "correct", "right", "wahr", "vrai", "verdadero"])
 _NO = frozenset(["false", "f", "no", "n", "incorrect", "wrong", "hint", "falsch", "faux", "falso"])
 _OUTCOMES = frozenset(["hint", "correct", "right", "incorrect", "wrong"])
-_UNGRADED = frozenset(["unknown", "study"])  # DataShop's words for a step that tested nothing
+_UNGRADED = re.compile(
+    r"unknown|study|ungraded|excused|ex|absent|missing|requires grading|needs grading"
+    r"|not (yet )?(attempted|answered|available|graded)|-(1|7+|8+|9+\d?)([.,]0+)?"
+)
 
 
 def identifier(text: str) -> str:
@@ -18,16 +24,37 @@ def identifier(text: str) -> str:
     return text
 
 
-def score(text: str) -> float | None:
-    word = text.strip().casefold()
-    if word in MISSING or word in _UNGRADED:
+def shortened(name: str) -> str:
+    """A step's or a skill's name can be a whole rule. One that is too long ends in its hash."""
+    if len(name) <= limits.ID_LENGTH:
+        return name
+    return f"{name[:200]} #{blake2b(name.encode(), digest_size=8).hexdigest()}"
+
+
+def score(text: str, maximum: float | None = None, missing: Container[str] = ()) -> float | None:
+    """From 0 to 1, or None for no answer. The text may hold its own maximum, as `3 / 4` does."""
+    word, slash, out_of = (part.strip() for part in text.casefold().rpartition("/"))
+    if not slash or text.strip().casefold() in MISSING:
+        word, slash = text.strip().casefold(), ""
+    if word in MISSING or _UNGRADED.fullmatch(word) or re.sub(r"[.,]0+$", "", word) in missing:
         return None
     if word in _YES or word in _NO:
         return float(word in _YES)
-    value = _number(word.removesuffix("%")) / (100 if word.endswith("%") else 1)
-    if not 0 <= value <= 1:
+    maximum = 100 if word.endswith("%") else number(out_of) if slash else maximum
+    value = number(word.removesuffix("%"))
+    if maximum is not None and math.isfinite(value):
+        if maximum == 0:  # a question that carries no marks
+            return None
+        value = max(value, 0) / maximum  # a penalty is a wrong answer
+    if 0 <= value <= 1:
+        return float(f"{abs(value):.15g}")  # spreadsheets keep 15 digits, and ids must not change
+    if math.isnan(number(word.removesuffix("%"))):
         raise ValueError("true, false or a score from 0 to 1")
-    return float(f"{abs(value):.15g}")  # spreadsheets keep 15 digits, and ids must not change
+    raise ValueError(
+        ("true, false or a score from 0 to 1" if maximum is None else "a score within its maximum")
+        + ". Points need --max-score N or --column max_score=HEADER, and a code for no answer "
+        f"needs --missing={word}"
+    )
 
 
 def flag(text: str) -> bool | None:
@@ -37,9 +64,9 @@ def flag(text: str) -> bool | None:
         return None
     if word in _YES or word in _NO:
         return word in _YES
-    if not _number(word) >= 0:
+    if not number(word) >= 0:
         raise ValueError("true or false")
-    return _number(word) > 0
+    return number(word) > 0
 
 
 def hinted(text: str) -> bool | None:
@@ -51,13 +78,14 @@ def hinted(text: str) -> bool | None:
 def count(text: str) -> int | None:
     if text.strip().casefold() in MISSING:
         return None
-    value = _number(text)
+    value = number(text)
     if not (0 <= value < 2**31 and value.is_integer()):
         raise ValueError("a whole number")
     return int(value)
 
 
-def _number(text: str) -> float:
+def number(text: str) -> float:
+    """NaN if it is none."""
     try:
         return float(text.replace(",", "."))
     except ValueError:

@@ -4,21 +4,36 @@ from collections import Counter
 from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
-from itertools import chain, repeat
-from typing import Any
+from functools import partial
+from itertools import chain
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import polars as pl
 from pydantic import TypeAdapter
 
-from kst_core.answers import Answers
 from kst_core.course import Course
 from kst_core.errors import TutorError
 from kst_core.events import Event
 from kst_core.files.course_file import build_course
-from kst_core.files.logs.columns import Array, Coded, each_combination, occurrence
-from kst_core.files.logs.rows import Rows, content_hash, derived_ids
+from kst_core.files.logs.columns import Array, occurrence, recode
+from kst_core.files.logs.rows import (
+    by_learner,
+    content_hash,
+    derived_ids,
+    identity,
+    in_order,
+    times_in_force,
+)
 from kst_core.grading import is_counted, is_right
 
+if TYPE_CHECKING:
+    from kst_core.answers import Answers
+
+_EXTRAS = "attempt", "hinted", "dont_know", "group"
+COLUMNS = "learner_id", "item_id", "score", "occurred_at", "order", "event_id", *_EXTRAS
+
+_BY_CHANCE = 1e-6
 _CHUNK = 2_000
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
@@ -31,18 +46,22 @@ class Log:
 
     Attributes:
         name: the file's name up to its first dot, or "log" for a frame.
+        rows: the answers in file order, with the first three of `COLUMNS` and any of the others.
+            A `score` is 1 or 0 for true or false, and null where a hint is all that the row says.
+            A time is in microseconds since 1970.
         skills: each item's skills.
         skipped: the rows that are left out, by reason. `answers` adds what it leaves out.
+        unit: what `skipped` counts: a "row", or in a matrix a "cell".
         notes: what the user should know about how the file was understood.
     """
 
     name: str
-    rows: Rows
+    rows: pl.DataFrame
     skills: dict[str, tuple[str, ...]]
     skipped: Counter[str]
     notes: list[str]
+    unit: str = "row"
     _order_is_id: bool = False
-    _read_event_ids: Callable[[Array], Iterator[str]] | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -51,8 +70,8 @@ class Log:
     def ids_depend_on_file(self) -> bool:
         """Whether some answers have neither an id nor a time to tell them from another file's."""
         rows = self.rows
-        placed = rows.time is not None or (self._order_is_id and rows.order is not None)
-        return not placed and (rows.event_key is None or not rows.event_key.all())
+        placed = "occurred_at" in rows or (self._order_is_id and "order" in rows)
+        return not placed and ("event_id" not in rows or (rows["event_id"] == "").any())
 
     def course(self, id: str | None = None) -> Course:
         """The log's own items and skills, sorted by id and with no structure."""
@@ -64,8 +83,10 @@ class Log:
 
     def unknown_items(self, known: Container[str]) -> Counter[str]:
         """The number of answers to each item that is not known. Raises if none is."""
-        counts = zip(self.rows.item.values, self.rows.item.counts().tolist(), strict=True)
-        unknown = Counter({item: count for item, count in counts if item not in known})
+        if not (absent := [item for item in self.skills if item not in known]):
+            return Counter()
+        counts = dict(self.rows["item_id"].value_counts().rows())
+        unknown = Counter({item: counts.get(item, 0) for item in absent})
         if len(unknown) == len(self.skills):
             raise TutorError(
                 f"the course has none of the log's items, such as {min(unknown)!r}; check the "
@@ -73,44 +94,42 @@ class Log:
             )
         return unknown
 
-    def answers(self, course: Course) -> Answers:
+    def answers(self, course: Course) -> "Answers":
         """The answers that the tutor would count: first attempts at the course's items."""
+        from kst_core.answers import Answers  # it brings numba, which `publish` can do without
+
         rows, index = self.rows, {item.id: n for n, item in enumerate(course.all_items)}
-        known = rows.item.each(index.__contains__)
-        retried = ~rows.attempt.each(is_counted)
         self.skipped["an item that is not in the course"] = self.unknown_items(index).total()
-        self.skipped["a later attempt"] = int(np.count_nonzero(known & retried))
+        ids, order, learner = by_learner(rows)
+        item = recode(rows["item_id"], lambda id: index.get(id, -1), pl.Int32).to_numpy()[order]
+        known = item >= 0
+        counted = known & _each(rows, is_counted, "attempt")[order]
+        self.skipped["a later attempt"] = int(np.count_nonzero(known & ~counted))
         self.skipped = +self.skipped
-        rows = replace(rows, group=_groups_in_force(rows, known))
-        time = self.rows.times_in_force()
-        if not (counted := known & ~retried).all():
-            rows = rows[counted].canonical()
-            time = None if time is None or rows.time is None else time[counted]
-        if not len(rows):
+        if not counted.any():
             raise TutorError("the log holds no first attempts; add `--column attempt=`")
 
-        order = rows.by_learner()
-        right = each_combination(
-            lambda score, hinted, dont_know: is_right(
-                None, score, hinted, dont_know, course.pass_score
-            ),
-            rows.score,
-            rows.hinted,
-            rows.dont_know,
-        )
-        group, group_ids = _numbered(rows.group[order]) if any(rows.group.values) else (None, [])
+        graded = partial(is_right, None, pass_score=course.pass_score)
+        right = _each(rows, graded, "score", "hinted", "dont_know")[order]
+        time = times_in_force(rows, order, learner) if "occurred_at" in rows else None
         if time is not None:
-            time = time[order]
             time /= 1e6
-        return Answers(
-            learner=rows.learner.codes[order].astype(np.int32),
-            item=rows.item[order].each(index.__getitem__, np.int32).copy(),
-            correct=right[order],
-            learner_ids=list(rows.learner.values),
-            time=time,
-            group=group,
-            group_ids=group_ids,
-        )
+        answers = Answers(learner, item, right, ids, time)
+        if not counted.all():
+            answers = answers.where(counted)
+            active, numbers = np.unique(answers.learner, return_inverse=True)
+            ids = [ids[n] for n in active.tolist()]
+            answers = replace(answers, learner=numbers.astype(np.int32), learner_ids=ids)
+        if "group" not in rows:
+            return answers
+        named = rows["learner_id", "group"][order].with_columns(known=known)
+        in_force = pl.when(pl.col("group") != "", "known").then("group").forward_fill()
+        groups = named.select(in_force.over("learner_id")).to_series().filter(counted)
+        if not groups.count():
+            return answers
+        number = {name: n for n, name in enumerate(groups.unique(maintain_order=True))}
+        group = recode(groups.fill_null(""), lambda name: number[name or None], pl.Int32)
+        return replace(answers, group=group.to_numpy(writable=True), group_ids=list(number))
 
     def events(self, course_id: str, history: bool = False) -> Iterator[Event]:
         """The events, in the order in which they apply. They are made a few at a time."""
@@ -118,44 +137,38 @@ class Log:
 
     def records(self, course_id: str, history: bool = False) -> Iterator[list[dict[str, Any]]]:
         """The same events in chunks, as the fields that the responses topic takes."""
-        order, repeats = self.rows.in_order(), occurrence(*self.rows.identity)
-        salt = content_hash(self.rows) if self.ids_depend_on_file else ""
-        given: Iterator[str] = repeat("")
-        if self._read_event_ids and self.rows.source_row is not None:
-            given = self._read_event_ids(self.rows.source_row[order])
-        times = self.rows.times_in_force()
+        rows, times = self.rows.rechunk(), None
+        order, repeats = in_order(rows), occurrence(identity(rows))
+        salt = content_hash(rows) if self.ids_depend_on_file else ""
+        if "occurred_at" in rows:
+            (_, grouped, learner), times = by_learner(rows), np.empty(len(rows))
+            times[grouped] = times_in_force(rows, grouped, learner)
         constants = {"course_id": course_id} | ({"history": True} if history else {})
         for at in range(0, len(order), _CHUNK):
-            chosen = order[at : at + _CHUNK]
-            rows = self.rows[chosen]
-            ids = [next(given) for _ in range(len(rows))]
+            chunk = rows[chosen := order[at : at + _CHUNK]]
+            ids = chunk["event_id"].to_list() if "event_id" in rows else [""] * len(chunk)
             if not all(ids):
-                derived = derived_ids(rows, repeats[chosen], salt)
+                derived = derived_ids(chunk, repeats[chosen], salt)
                 ids = [own or made for own, made in zip(ids, derived, strict=True)]
-            yield _records(rows, ids, None if times is None else times[chosen], constants)
+            yield _records(chunk, ids, None if times is None else times[chosen], constants)
 
 
-def _groups_in_force(rows: Rows, accepted: Array) -> Coded[str]:
-    """For each row, the last group that its learner's accepted rows have named so far, or ""."""
-    if not any(rows.group.values):
-        return rows.group
-    order, groups = rows.by_learner(), [*rows.group.values, ""]
-    named = (rows.group.each(bool) & accepted)[order]
-    codes = np.where(named, rows.group.codes[order], np.uint32(len(groups) - 1))
-    learner = rows.learner.codes[order]
-    changes = named | np.append(True, learner[1:] != learner[:-1])
-    in_force = np.empty_like(codes)
-    in_force[order] = codes[changes][changes.cumsum(dtype=np.uint32) - 1]
-    return Coded(in_force, groups)
+def beyond_chance(rows: pl.DataFrame, agreeing: Array) -> bool:
+    """Whether so many rows would hardly have had just these results, each drawn from the log's."""
+    share = rows.select(pl.len().over("score") / pl.len()).to_series().to_numpy()
+    return bool(np.log(share[agreeing]).sum() < np.log(_BY_CHANCE))
 
 
-def _numbered(group: Coded[str]) -> tuple[Array, list[str | None]]:
-    """The `group` and `group_ids` of `Answers`, with the ids in order of first appearance."""
-    codes = group.codes
-    runs = group[np.append(True, codes[1:] != codes[:-1])]
-    number = {name: n for n, name in enumerate(dict.fromkeys(runs.tolist()))}
-    numbers = group.each(lambda name: number.get(name, 0), np.int32).copy()
-    return numbers, [name or None for name in number]
+def _each(rows: pl.DataFrame, test: Callable[..., bool | None], *names: str) -> Array:
+    """Whether each row passes a test of some columns, for one call on each choice of values."""
+    if not (present := [name for name in names if name in rows]):
+        return np.full(len(rows), test(*[None] * len(names)))
+    values = rows.lazy().select(present)
+    kinds = values.unique().collect()
+    passed = [bool(test(*map(kind.get, names))) for kind in kinds.to_dicts()]
+    table = kinds.with_columns(passed=pl.Series(passed)).lazy()
+    joined = values.join(table, present, "left", nulls_equal=True, maintain_order="left")
+    return joined.select("passed").collect().to_series().to_numpy()
 
 
 def _result(score: float | None) -> dict[str, Any]:
@@ -165,24 +178,20 @@ def _result(score: float | None) -> dict[str, Any]:
 
 
 def _records(
-    rows: Rows, ids: list[str], times: Array | None, constants: dict[str, Any]
+    rows: pl.DataFrame, ids: list[str], times: Array | None, constants: dict[str, Any]
 ) -> list[dict[str, Any]]:
+    learners, items, scores = (rows[name].to_list() for name in ("learner_id", "item_id", "score"))
+    results = {score: _result(score) for score in set(scores)}
     records: list[dict[str, Any]] = [
-        {"event_id": event_id, "learner_id": learner, "item_id": item, **result, **constants}
-        for event_id, learner, item, result in zip(
-            ids,
-            rows.learner.tolist(),
-            rows.item.tolist(),
-            rows.score.map(_result).tolist(),
-            strict=True,
-        )
+        {"event_id": id, "learner_id": learner, "item_id": item, **results[score], **constants}
+        for id, learner, item, score in zip(ids, learners, items, scores, strict=True)
     ]
     if times is not None:
         for record, time in zip(records, times.tolist(), strict=True):
             record["occurred_at"] = _EPOCH + timedelta(0, 0, time)
-    for name in "attempt", "hinted", "dont_know", "group":
-        if any((column := getattr(rows, name)).values):
-            for record, value in zip(records, column.tolist(), strict=True):
+    for name in _EXTRAS:
+        if name in rows:
+            for record, value in zip(records, rows[name].to_list(), strict=True):
                 if value:
                     record[name] = value
     return records

@@ -1,190 +1,266 @@
-"""A file or a data frame as numbered columns, whatever its format."""
+"""A file or a data frame as a table of named columns, whatever its format."""
 
-import csv
+import json
+import re
 import reprlib
-import shutil
-import weakref
-import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from os import PathLike
 from pathlib import Path
-from tempfile import mkdtemp
-from typing import Any, SupportsIndex, cast
+from typing import Any
 
-import duckdb
+import numpy as np
+import polars as pl
 
 from kst_core.errors import TutorError
-from kst_core.files import delimited
-from kst_core.files.delimited import JSON_START, SKILL_SEPARATOR, Table
-from kst_core.files.logs import database
-from kst_core.files.logs.columns import Array, Coded
-from kst_core.files.logs.text import Irregular, read_columns
+from kst_core.files.choices import Choices
+from kst_core.files.delimited import SKILL_SEPARATOR, Table, find_table
+from kst_core.files.file import File
+from kst_core.files.logs.columns import recode
 from kst_core.files.matrix import is_kstio, read_matrix
+
+Parser = Callable[[pl.DataFrame], pl.Series]
+_BATCH = 200_000
+_SAMPLE = 200
+_THREE_LINES = re.compile(r"\s*(\d+)\s*\n(\d+(?:,\d+)*),?\s*\n([01](?:,[01])*),?\s*\n")
+
+
+class _Irregular(Exception):
+    """Text that polars would not read as a spreadsheet does."""
 
 
 class Source:
-    """In SQL the columns are `c0`, `c1`, ...: no header of the user's is ever part of a query.
+    """Columns are known by their number, since headers can repeat.
 
     Attributes:
-        table: set where the source is delimited text.
-        rows: what to select from.
+        index: the column that was a frame's index.
         notes: what the user should know about how it was understood.
-        used: the columns that will be read, once that is known.
     """
 
-    headers: list[str]
-    types: list[str]
-    rows: str
-
-    def __init__(self, given: Any, name: str) -> None:
-        self.name = name
-        self.table: Table | None = None
+    def __init__(self, name: str, table: Table | pl.LazyFrame, index: int | None = None) -> None:
+        self.name, self._table, self.index = name, table, index
+        self.headers = table.header if isinstance(table, Table) else table.collect_schema().names()
         self.notes: list[str] = []
-        self.used: set[int] = set()
-        self._tidied: Table | None = None
-        self._length: int | None = None
-        if isinstance(given, str | PathLike):
-            self._open(Path(given))
-        elif hasattr(given, "lazy"):  # polars, which DuckDB reads directly only through pyarrow
-            given.lazy().sink_parquet(self._scratch / "frame")
-            self._open(self._scratch / "frame")
+
+    @cached_property
+    def sample(self) -> list[list[str]]:
+        """Of each column, the cells among its first that are not empty."""
+        if isinstance(self._table, Table):
+            rows = [cells for _, cells in islice(self._table.rows(), _SAMPLE)]
+            columns = [[row[n].strip() for row in rows] for n in range(len(self.headers))]
         else:
-            self._open_frame(given)
+            columns = [as_text(c).to_list() for c in self._table.head(_SAMPLE).collect()]
+        return [[cell for cell in column if cell and cell.isprintable()] for column in columns]
 
-    @cached_property
-    def db(self) -> duckdb.DuckDBPyConnection:
-        return database.connect(self._scratch)
+    def read(
+        self, texts: Mapping[str, int], parsed: Mapping[str, tuple[list[int], Parser]] = {}
+    ) -> pl.DataFrame:
+        """Each `row`'s number, some columns as categories of text, and others as `parsed` says.
 
-    def text(self, column: int) -> str:
-        """SQL for a column as text. A frame with gaps holds the id 7 as 7.0, which reads as 7."""
-        kind = self.types[column]
-        if kind in ("DOUBLE", "FLOAT"):
-            return rf"nullif(regexp_replace(c{column}::text, '\.0$', ''), 'nan')"
-        if kind.endswith("]"):
-            return f"array_to_string(c{column}, '{SKILL_SEPARATOR}')"
-        return f"c{column}::text"
-
-    def coded(
-        self, columns: set[int], numeric: int | None = None
-    ) -> tuple[dict[int, Coded[str]], Array | None]:
-        """Columns as text. With luck, also the `numeric` one, as `numbers` describes."""
-        if not self.table:
-            return self._coded_by_database(columns), None
-        try:
-            found, numbers = read_columns(self._tidied or self.table, columns, numeric)
-        except (Irregular, UnicodeDecodeError):
-            if not self._tidy():
-                raise TutorError(f"{self.name} has a row that is too long") from None
-            return self.coded(columns, numeric)
-        telling = columns - {0} or columns  # the first column may have a byte-order mark
-        if all(self.headers[n] in found[n].values for n in telling) and self._tidy():
-            return self.coded(columns, numeric)  # the header may be repeated
-        self._length = len(found[min(columns)].codes)
-        return {n: column.map(str.strip) for n, column in found.items()}, numbers
-
-    def fetch(self, expression: str) -> Array:
-        """The value of some SQL on every row."""
-        try:
-            found = self.db.execute(f"SELECT {expression} AS x FROM {self.rows}").fetchnumpy()["x"]
-        except duckdb.Error:
-            if not self._tidy():
-                raise
-            return self.fetch(expression)
-        if len(found) != self._length and self._tidy():
-            return self.fetch(expression)
-        return cast(Array, found)
-
-    def unreadable(self, row: SupportsIndex, column: int, expected: str) -> TutorError:
-        """The error for one cell, at the place where the user will find it."""
-        place, value = self.cell(row, column)
-        return TutorError(
-            f"{self.name}, {place}, column {self.headers[column]!r}: "
-            f"{reprlib.repr(value)} is not {expected}"
-        )
-
-    def cell(self, row: SupportsIndex, column: int) -> tuple[str, str]:
-        """A cell's place and text."""
-        if self.table:
-            line, cells = next(islice(self.table.rows(), int(row), None))
-            return f"line {line}", cells[column]
-        query = f"SELECT {self.text(column)} FROM {self.rows} LIMIT 1 OFFSET {int(row)}"
-        return f"row {int(row) + 1}", self.db.execute(query).fetchall()[0][0]
-
-    @cached_property
-    def _scratch(self) -> Path:
-        scratch = Path(mkdtemp(prefix="kst-tutor-"))
-        weakref.finalize(self, shutil.rmtree, scratch, ignore_errors=True)
-        return scratch
-
-    def _coded_by_database(self, columns: set[int]) -> dict[int, Coded[str]]:
-        """One pass makes an enum of each column's distinct values, and a second gives the codes."""
-        db, texts = self.db, {n: f"coalesce({self.text(n)}, '')" for n in columns}
-        lists = ", ".join(f"list(DISTINCT {text}) AS c{n}" for n, text in texts.items())
-        db.execute(f"CREATE OR REPLACE TABLE found AS SELECT {lists} FROM {self.rows}")
-        for n in columns:
-            members = f"SELECT unnest(coalesce(c{n}, [''])) FROM found"
-            db.execute(f"CREATE OR REPLACE TYPE e{n} AS ENUM ({members})")
-        values = db.sql("SELECT " + ", ".join(f"enum_range(NULL::e{n})" for n in texts)).fetchall()
-        codes = ", ".join(f"enum_code({text}::e{n}) AS e{n}" for n, text in texts.items())
-        arrays: Any = db.execute(f"SELECT {codes} FROM {self.rows}").fetchnumpy()
-        return {n: Coded(arrays[f"e{n}"], v) for n, v in zip(texts, values[0], strict=True)}
-
-    def _tidy(self) -> bool:
-        """From now on read a regular copy of the text. False if there is none to make.
-
-        DuckDB's lenient mode loses rows without a word. So what the quick readers balk at takes
-        this slower way, on which a real fault is named by its line.
+        polars reads regular text. What it balks at is read by the csv module, which is slower,
+        takes more, and names a real fault by its line.
         """
-        if not self.table or self._tidied:
-            return False
-        self._tidied = Table(self._scratch / "tidy", ",", True, 1, self.headers)
-        with self._tidied.path.open("w", encoding="utf-8", newline="") as file:
-            writer = csv.writer(file, quoting=csv.QUOTE_ALL)
-            writer.writerow(range(len(self.headers)))
-            for line, cells in self.table.rows():
-                kept = [c if not self.used or n in self.used else "" for n, c in enumerate(cells)]
-                delimited.check_decoded(self.table.path, line, kept)
-                writer.writerow(kept)
-        self.rows = database.text_rows(self._tidied)
-        return True
+        used = sorted({*texts.values(), *chain.from_iterable(ns for ns, _ in parsed.values())})
 
-    def _open(self, path: Path) -> None:
-        if not path.is_file():  # a pipe can be read only once
-            with path.open("rb") as pipe, (self._scratch / "piped").open("wb") as file:
-                shutil.copyfileobj(pipe, file)
-            path = self._scratch / "piped"
-        if delimited.signature(path) == b"PAR1":
-            self._select(database.parquet_rows(path))
-        elif is_kstio(path):
-            matrix = read_matrix(path)
-            self._open_frame(dict(zip(matrix.columns, matrix.cells.T.copy(), strict=True)))
-        elif JSON_START.search(delimited.opening(path)):
-            self._select(*database.json_rows(self.db, path))
+        def gather(batches: Iterable[pl.DataFrame]) -> pl.DataFrame:
+            return pl.concat(
+                pl.DataFrame(
+                    {k: as_text(b[str(n)]).cast(pl.Categorical) for k, n in texts.items()}
+                    | {k: parse(b[list(map(str, ns))]) for k, (ns, parse) in parsed.items()}
+                )
+                for b in batches
+            ).with_row_index("row")
+
+        if not isinstance(table := self._table, Table):
+            frame = table.select(pl.nth(n).alias(str(n)) for n in used)
+            return gather(chain([frame.clear().collect()], frame.collect_batches()))
+        try:
+            rows = gather(_quick_batches(table, used))
+            for name, n in texts.items():
+                values = rows[name].unique().cast(pl.String)
+                if (values == self.headers[n]).any() or values.str.contains('^ +"|\\x00').any():
+                    raise _Irregular
+        except (pl.exceptions.PolarsError, OSError, _Irregular):
+            rows = gather(_careful_batches(table, used))
+        padded = (k for k in texts if rows[k].unique().cast(str).str.contains(r"^\s|\s$").any())
+        return rows.with_columns(recode(rows[name], str.strip) for name in padded)
+
+    def interpret(
+        self, rows: pl.DataFrame, name: str, column: int, meaning: Callable[[str], Any], dtype: Any
+    ) -> pl.Series:
+        """What a column's texts mean, or the error for the first that means nothing."""
+        faults: dict[str, str] = {}
+
+        def tried(text: str) -> Any:
+            try:
+                return meaning(text)
+            except ValueError as error:
+                faults[text] = str(error)
+
+        values = recode(rows[name], tried, dtype)
+        if faults:
+            row, text = rows.filter(pl.col(name).is_in(list(faults))).select("row", name).row(0)
+            raise self.unreadable(row, column, faults[text])
+        return values
+
+    def unreadable(self, row: int, column: int, expected: str) -> TutorError:
+        """The error for one cell, at the place where the user will find it."""
+        if isinstance(self._table, Table):
+            line, cells = next(islice(self._table.rows(), row, None))
+            place, text = f"line {line}", cells[column]
         else:
-            self.table = delimited.find_table(path)
-            self.rows, self.headers = database.text_rows(self.table), self.table.header
-            self.types = ["VARCHAR"] * len(self.headers)
-
-    def _open_frame(self, frame: Any) -> None:
-        self.db.register("frame", frame)
-        self._select("frame")
-
-    def _select(self, rows: str, headers: list[str] | None = None) -> None:
-        relation = self.db.sql(f"FROM {rows}")
-        self.headers = headers or relation.columns
-        self.types = [str(kind) for kind in relation.types]
-        self.rows = f"{rows} source({', '.join(f'c{n}' for n in range(len(self.headers)))})"
+            cell = self._table.slice(row, 1).collect().to_series(column)
+            place, text = f"row {row + 1}", as_text(cell)[0]
+        shown = f"{self.headers[column]!r}: {reprlib.repr(text)}"
+        return TutorError(f"{self.name}, {place}, column {shown} is not {expected}")
 
 
-@contextmanager
-def open_source(given: Any) -> Iterator[Source]:
-    """The source stays usable for as long as something refers to it."""
-    name = str(given) if isinstance(given, str | PathLike) else "the data frame"
+def open_source(given: Any, choices: Choices) -> Source:
+    """Of a path, a `File`, or a pandas or polars frame."""
+    if isinstance(given, str | PathLike):
+        given = File(Path(given), choices.encoding, choices.sheet)
+    if isinstance(given, File):
+        source = Source(str(given), _table_in(given))
+        source.notes += given.notes
+        return source
+    if hasattr(given, "lazy"):
+        return Source("the data frame", given.lazy())
+    numbered = given.index.names == [None] and list(given.index[:1]) in ([], [0])
+    numbered = numbered and given.index.equals(given.reset_index(drop=True).index)
+    levels = [] if numbered else map(given.index.get_level_values, range(given.index.nlevels))
+    index = [(level.name or "", level) for level in levels if level.name not in given.columns]
+    own = [(name[-1] if isinstance(name, tuple) else name, c) for name, c in given.items()]
+    columns = {str(n): _from_pandas(column) for n, (_, column) in enumerate(index + own)}
+    source = Source("the data frame", pl.LazyFrame(columns), 0 if index else None)
+    source.headers = [str(name) for name, _ in index + own]
+    return source
+
+
+def table_of(records: Iterable[Mapping[str, Any]]) -> pl.LazyFrame:
+    """A column of text for each key that any record has, so that no id becomes a number."""
+    records, frames = iter(records), []
+    while batch := list(islice(records, _BATCH)):
+        keys = dict.fromkeys(chain.from_iterable(batch))
+        frames.append(pl.DataFrame({k: _texts([r.get(k) for r in batch]) for k in keys}))
+    return pl.concat(frames or [pl.DataFrame()], how="diagonal").lazy()
+
+
+def json_records(file: File) -> Iterator[dict[str, Any]]:
+    """The objects of JSON Lines, of a JSON array, or of documents that follow one another."""
+    decode, space = json.JSONDecoder().raw_decode, re.compile(r"\s*")
+    with file.open() as opened:
+        by_line = re.match(r"\s*\{.*\}\s*\n", file.opening)
+        for line, text in enumerate(opened if by_line else [opened.read()], 1):
+            if not text.isascii():
+                file.check_decoded(line, [text])
+            at = len(text) - len(text.lstrip())
+            while at < len(text):
+                try:
+                    value, at = decode(text, at)
+                except json.JSONDecodeError as error:
+                    place = f"{file}, line {line if by_line else error.lineno}"
+                    raise TutorError(f"{place}: not valid JSON: {error.msg}") from None
+                except (RecursionError, ValueError):
+                    raise TutorError(f"{file}, line {line}: a value is too deep or long") from None
+                at = space.match(text, at).end()  # type: ignore[union-attr]
+                for record in value if isinstance(value, list) else [value]:
+                    if not isinstance(record, dict):
+                        raise TutorError(f"{file}: {reprlib.repr(record)} is not a JSON object")
+                    yield record
+
+
+def as_text(column: pl.Series) -> pl.Series:
+    """Empty cells are "". A frame with gaps holds the id 7 as 7.0, which reads as 7."""
+    if column.dtype.is_float():
+        column = column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    elif column.dtype.is_nested() or column.dtype in (pl.Object, pl.Duration):
+        column = _texts(column.to_list())
+    return column.cast(pl.String).fill_null("")
+
+
+def _table_in(file: File) -> Table | pl.LazyFrame:
+    """Every format ends here as named columns. One that has records makes them with `table_of`."""
+    if file.is_parquet:
+        return pl.scan_parquet(file.content, glob=False, hive_partitioning=False)
+    if file.is_json:
+        return table_of(json_records(file))
+    if _THREE_LINES.match(file.opening + "\n") and "," in file.opening:
+        return table_of(_three_line_records(file))
+    if is_kstio(file):
+        matrix = read_matrix(file)
+        return pl.LazyFrame(matrix.cells, matrix.columns, orient="row")
+    return find_table(file)
+
+
+def _three_line_records(file: File) -> Iterator[dict[str, Any]]:
+    """As in deep knowledge tracing: for each learner a count, the skills, and the results."""
+    with file.open() as text:
+        lines = (
+            (n, re.findall(r"[^,\s]+", line)) for n, line in enumerate(text, 1) if line.strip()
+        )
+        for learner, (line, size) in enumerate(lines, 1):
+            skills, results = (next(lines, (0, []))[1] for _ in range(2))
+            if size != [str(len(skills))] or len(results) != len(skills):
+                raise TutorError(f"{file}, line {line}: expected a count, and two lines so long")
+            for skill, result in zip(skills, results, strict=True):
+                yield {"learner_id": learner, "skill_id": skill, "correct": result}
+
+
+def _quick_batches(table: Table, used: list[int]) -> Iterator[pl.DataFrame]:
+    if table.file.encoding != "utf-8" or re.search("\r[^\n]", table.file.opening):
+        raise _Irregular
+    beyond = str(len(table.header))  # polars does not look past the last column that is asked for
+    frame = pl.scan_csv(
+        table.file.content,
+        has_header=False,
+        skip_lines=table.line,
+        separator=table.separator,
+        quote_char='"' if table.quoted else None,
+        schema={str(n): pl.String for n in range(len(table.header) + 1)},
+        missing_columns="insert",
+        glob=False,
+    ).select(*map(str, used), beyond)
+    yield frame.clear().collect()
+    for batch in frame.collect_batches():
+        if batch[beyond].is_not_null().any():
+            raise _Irregular
+        yield batch
+
+
+def _careful_batches(table: Table, used: list[int]) -> Iterator[pl.DataFrame]:
+    rows, size = table.rows(), _BATCH // len(used) + 1
+    while True:
+        batch = []
+        for line, cells in islice(rows, size):
+            table.file.check_decoded(line, kept := [cells[n] for n in used])
+            batch.append(kept)
+        yield pl.DataFrame(batch, dict.fromkeys(map(str, used), pl.String), orient="row")
+        if len(batch) < size:
+            return
+
+
+def _from_pandas(column: Any) -> pl.Series:
+    """polars' own conversion needs pyarrow."""
+    if column.dtype.kind == "M":
+        return pl.Series(column.to_numpy("datetime64[us]"))
+    if (values := column.to_numpy()).dtype.kind in "biuf" and values.dtype == column.dtype:
+        return pl.Series(values)
+    values = column.astype(object).where(column.notna(), None).tolist()
+    return _texts([int(v) if isinstance(v, float) and v.is_integer() else v for v in values])
+
+
+def _texts(values: Sequence[Any]) -> pl.Series:
+    texts = [value if type(value) is str else _text(value) for value in values]
     try:
-        yield Source(given, name)
-    except (duckdb.Error, EOFError, zlib.error) as error:
-        cause = str(error).partition("\n")[0]
-        raise TutorError(f"cannot read {name}: {cause}") from None
+        return pl.Series(texts, dtype=pl.String)
+    except UnicodeError as error:
+        raise TutorError(f"a value is not text: {error}") from None
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list | tuple | np.ndarray):
+        return SKILL_SEPARATOR.join(map(_text, value))
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    return "" if value is None or value != value else str(value)

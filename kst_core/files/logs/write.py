@@ -2,21 +2,17 @@
 
 import re
 from pathlib import Path
+from typing import Literal
 
-import duckdb
 import numpy as np
+import polars as pl
 
 from kst_core.answers import Answers
 from kst_core.course import Course
 from kst_core.errors import TutorError
 from kst_core.files.delimited import SKILL_SEPARATOR
 
-_FORMATS = {
-    ".csv": "FORMAT csv",
-    ".tsv": "FORMAT csv, DELIMITER '\t'",
-    ".jsonl": "FORMAT json",
-    ".parquet": "FORMAT parquet",
-}
+_FORMATS = ".csv", ".tsv", ".jsonl", ".parquet"
 _FORMULA = re.compile(r"\s*(=|[-+@].*[(|])", re.DOTALL)
 
 
@@ -42,14 +38,19 @@ def write_log(course: Course, answers: Answers, path: Path) -> None:
     formulas = (name for names, _ in texts.values() for name in names if _FORMULA.match(name))
     if suffix in (".csv", ".tsv") and (name := next(formulas, None)):
         raise TutorError(f"a spreadsheet would run the id {name!r}; write .parquet or .jsonl")
-    columns = {column: np.array(names, object)[index] for column, (names, index) in texts.items()}
-    compression = ", COMPRESSION gzip" if path.suffix.lower() == ".gz" else ""
-    with duckdb.connect(config={"pandas_analyze_sample": 0}) as db:  # every object is text
-        db.execute("SET enable_progress_bar = false")
-        db.register("answers", columns | {"correct": answers.correct.view(np.int8)})
-        try:
-            db.execute(
-                f"COPY answers TO ? ({_FORMATS[suffix]}{compression})", [str(path.absolute())]
-            )
-        except duckdb.IOException as error:
-            raise TutorError(str(error)) from None
+    columns = {
+        column: pl.Series([name or None for name in names], dtype=pl.Categorical).gather(index)
+        for column, (names, index) in texts.items()
+    }
+    frame = pl.LazyFrame(columns | {"correct": answers.correct.view(np.int8)})
+    frame = frame.with_columns(pl.col(pl.Categorical).cast(pl.String))
+    zipped: Literal["gzip", "uncompressed"] = (
+        "gzip" if path.suffix.lower() == ".gz" else "uncompressed"
+    )
+    with path.open("wb") as file:
+        if suffix == ".parquet":
+            frame.sink_parquet(file)
+        elif suffix == ".jsonl":
+            frame.sink_ndjson(file, compression=zipped)
+        else:
+            frame.sink_csv(file, separator="\t" if suffix == ".tsv" else ",", compression=zipped)

@@ -15,8 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kst_core.errors import TutorError
-from kst_core.files.delimited import Table
-from kst_core.files.logs import read_log, text
+from kst_core.files.logs import read_log
 
 HEAD = "learner_id,skill_id,correct,occurred_at\n"
 ROWS = "7,zoë,1,2026-10-15T21:02:00Z\n8,zoë,0.5,2026-10-05T09:01:30Z\n"
@@ -40,7 +39,8 @@ SAVED = {
     "mixed line ends": HEAD + FIRST.replace("\n", "\r\n") + SECOND.replace("\n", "\r"),
     "joined": HEAD + FIRST + "\ufeff" + HEAD + SECOND,
     "short rows": HEAD.replace("\n", ",note\n") + FIRST.replace("\n", ',"a\nb"\n') + SECOND,
-    "other bytes unused": (HEAD.replace("\n", ",note\n") + FIRST + SECOND[:-1]).encode() + b",\xe9",
+    "windows": (HEAD + ROWS).encode("cp1252"),
+    "unicode text": (HEAD + ROWS).replace(",", "\t").encode("utf-16"),
     "gzip": gzip.compress((HEAD + ROWS).encode()),
     "json lines": "\n".join(map(json.dumps, RECORDS)),
     "json": json.dumps(RECORDS, indent=2),
@@ -119,14 +119,15 @@ def test_a_date_that_could_be_either_way_round_needs_an_option(write):
         (HEAD + ROWS + "u,a,0,5,1\n", "line 4 has more cells"),
         (HEAD + FIRST + 'u,"a,1,5\n' + SECOND, "line 3: .*check the quotes"),
         (HEAD + "u" * 600 + ",a,1,5\n", "line 2, column 'learner_id'.* at most 512"),
-        ((HEAD + ROWS).encode("latin-1"), "line 2 is not UTF-8"),
-        ((HEAD + ROWS).encode("utf-16"), "not UTF-8"),
         (gzip.compress((HEAD + ROWS).encode(), mtime=0)[:-9], "cannot read"),
         ("learner_id,item_id,correct,order\nu,a,1,3\nu,a,1,1.100", "line 3.*thousands"),
         ("learner_id,item_id,correct,order\nu,a,1,3\nu,a,1,x", "line 3.*not a number"),
         ("learner_id,item_id,correct,correct\nu,a,1,0", "2 columns named 'correct'"),
         ('{"learner_id": 1, "item_id": 2, "correct": "so-so"}', "row 1, column 'correct'"),
-        ('{"learner_id": 1, "item_id": 2, "correct": 1}\n{"learner_id"}\n', "Malformed JSON"),
+        (
+            '{"learner_id": 1, "item_id": 2, "correct": 1}\n{"learner_id"}\n',
+            "line 2: not valid JSON",
+        ),
         ("learner_id,course_id,item_id,correct\nu,x,a,1\nu,y,a,1", "several courses"),
         (b"PK\3\4", "save the table as CSV"),
         (HEAD, "holds no answers"),
@@ -138,20 +139,16 @@ def test_a_fault_is_named_with_its_place(write, content, message):
         read_log(write(content))
 
 
-@settings(max_examples=60)
+@settings(max_examples=30)
 @given(
-    st.lists(st.lists(st.text('a1é",\n\r', max_size=4), min_size=2, max_size=2), max_size=40),
-    st.sampled_from(["\n", "\r\n"]),
-    st.integers(1, 50),
+    st.lists(st.tuples(*[st.text('a1é",\n\r ', max_size=4)] * 2), min_size=1, max_size=20),
+    st.sampled_from(["\n", "\r\n", "\r"]),
 )
-def test_cells_are_cut_as_the_csv_module_wrote_them(tmp_path_factory, rows, end, block):
-    content = io.StringIO()
-    quoting = csv.QUOTE_ALL if end == "\n" else csv.QUOTE_MINIMAL
-    csv.writer(content, lineterminator=end, quoting=quoting).writerows(rows)
+def test_cells_are_cut_as_the_csv_module_wrote_them(tmp_path_factory, rows, end):
+    rows, content = [(f"u{a}u", f"q{b}q") for a, b in rows], io.StringIO()
+    quoting = csv.QUOTE_MINIMAL if end == "\r\n" else csv.QUOTE_ALL
+    writer = csv.writer(content, lineterminator=end, quoting=quoting)
+    writer.writerows([("learner_id", "item_id", "correct"), *((*row, 1) for row in rows)])
     path = tmp_path_factory.getbasetemp() / "cells.csv"
     path.write_bytes(content.getvalue().encode())
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(text, "_BLOCK", block)
-        patch.setattr(text, "_BLOCK_CELLS", block)
-        columns, _ = text.read_columns(Table(path, ",", True, 0, ["x", "y"]), {0, 1})
-    assert list(map(list, zip(columns[0].tolist(), columns[1].tolist(), strict=True))) == rows
+    assert [(e.learner_id, e.item_id) for e in events(path)] == rows

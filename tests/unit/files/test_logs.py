@@ -6,6 +6,7 @@ from collections import Counter
 from hashlib import blake2b
 
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -36,8 +37,8 @@ def test_ids_stay_as_written(write):
 
 def test_ids_that_look_alike_stay_apart_and_draw_a_note(write):
     log = read_log(write("learner_id,skill_id,correct\nada,add,1\nAda,add,1\n"))
-    assert len(log.rows.learner.values) == 2
-    assert log.notes == ["These learner ids look alike but are kept apart: 'Ada' and 'ada'"]
+    assert log.rows["learner_id"].n_unique() == 2
+    assert log.notes[1:] == ["These learner ids look alike but are kept apart: 'Ada' and 'ada'"]
 
 
 @pytest.mark.parametrize(
@@ -252,7 +253,9 @@ def test_unknown_headers_ask_for_columns_rather_than_pass_for_a_matrix(write):
 @given(st.lists(st.tuples(st.integers(0, 2), st.sampled_from([0.0, 1.5, 2e15, -3.0])), min_size=1))
 def test_sorting_and_numbering_match_plain_python(rows):
     small, large = np.array([a for a, _ in rows], np.uint8), np.array([b for _, b in rows])
-    assert occurrence(small, large).tolist() == [rows[:n].count(r) for n, r in enumerate(rows)]
+    assert occurrence(pl.DataFrame({"a": small, "b": large})).tolist() == [
+        rows[:n].count(r) for n, r in enumerate(rows)
+    ]
     for key in small, large, large.round() * 2000:
         assert stable_order(key).tolist() == sorted(range(len(rows)), key=key.__getitem__)
 

@@ -14,6 +14,7 @@ from mode import CrashingSupervisor
 from kst_core.course import Course, Skill
 from kst_core.engine.model import Model
 from kst_core.engine.reads import describe
+from streams.agents.archive import Archivist
 from streams.agents.refit import Refitter
 from streams.agents.tutor import TutorAgent
 from streams.kafka.clients import open_consumer
@@ -62,6 +63,7 @@ def build_app(tutor: TutorAgent, folder: str) -> faust.App:
     app.timer(1.0)(tutor.keep_up)
     app.timer(1.0)(tutor.announce)
     app.timer(1.0)(Refitter(tutor.system).tick)
+    app.timer(1.0)(Archivist(tutor.system, lambda: 0 in tutor.feed.positions).tick)
     return app
 
 

@@ -21,6 +21,7 @@ class Settings(BaseSettings):
     http: str = Field("127.0.0.1:6066", pattern=r"^.+:\d{1,5}$")
     token: SecretStr | None = None
     refit_interval: float = Field(3600, gt=0)
+    erase_within: float = Field(30, gt=0, le=36_500)  # days
 
     session_timeout: float = Field(10, ge=1)
     http_timeout: float = Field(8, gt=0)  # under the 10 s after which many clients give up
@@ -33,6 +34,10 @@ class Settings(BaseSettings):
     kafka_ca_file: FilePath | None = None
     kafka_cert_file: FilePath | None = None
     kafka_key_file: FilePath | None = None
+
+    @property
+    def erase_seconds(self) -> float:
+        return self.erase_within * 86_400
 
     @property
     def http_address(self) -> tuple[str, int]:

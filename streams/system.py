@@ -8,6 +8,7 @@ import redis
 from aiokafka.errors import KafkaError, TopicAuthorizationFailedError
 
 from kst_core.errors import TutorError
+from streams.archive.reader import Archive
 from streams.kafka.clients import open_cluster, open_consumer
 from streams.kafka.cluster import Cluster
 from streams.kafka.describe import TopicInfo, describe
@@ -45,6 +46,7 @@ class System:
     catalog: Catalog
     store: Store
     offsets: Offsets
+    archive: Archive
 
     async def partitions(self) -> list[int]:
         """The responses topic's partitions now. Raises if it is no longer the same topic."""
@@ -88,8 +90,9 @@ async def connect(
             publisher,
             journal,
             Catalog(topics, journal, publisher),
-            Store(server, settings.prefix, journal.origin),
+            Store(server, settings.prefix, journal.origin, journal.secret),
             offsets,
+            Archive(settings, offsets, found[topics.archive].partitions),
         )
 
 
@@ -103,7 +106,8 @@ async def _prepare_topics(
                 f"nothing is deployed under the prefix {settings.prefix!r}; check "
                 "KST_TUTOR_PREFIX, or run `kst-tutor course publish`"
             )
-        found = await create_missing(client, topics.wanted(settings.partitions))
+        wanted = topics.wanted(settings.partitions, settings.erase_seconds)
+        found = await create_missing(client, wanted)
     except TopicAuthorizationFailedError:
         raise TutorError(
             f"the Kafka user may not describe the topics under the prefix {settings.prefix!r}. "

@@ -2,16 +2,12 @@
 
 import asyncio
 import logging
-import os
-import subprocess
-import sys
 import time
 from typing import Any
 
-import orjson
-from pydantic import SecretStr
 from redis.asyncio.lock import Lock
 
+from streams.agents import child
 from streams.agents.refit_record import LEASE_SECONDS, Attempt, lease, read_attempt, write_attempt
 from streams.reads import Rebuilding, require_current
 from streams.system import OUTAGES, System
@@ -20,8 +16,6 @@ log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 5  # after an outage, or when another worker holds the lease
 _LONGEST_SECONDS = 2 * 3600
-_NICENESS = 10  # a tenth of a core that the stream wants too: 19 would starve the fit
-_ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"], "1")
 
 
 async def last_refit(system: System, course_id: str) -> dict[str, Any] | None:
@@ -99,9 +93,10 @@ class Refitter:
 
     async def _in_child(self, course_id: str, held: Lock) -> Attempt:
         """Run `refit_job`, renewing the lease meanwhile. A worker that loses it ends the job."""
-        child = await asyncio.to_thread(self._start, course_id)
+        module, settings = "streams.agents.refit_job", self.system.settings
+        job = await asyncio.to_thread(child.start, module, settings, course_id)
         try:
-            output = asyncio.create_task(asyncio.to_thread(_output, child))
+            output = asyncio.create_task(asyncio.to_thread(child.output, job))
             for _ in range(3 * _LONGEST_SECONDS // LEASE_SECONDS):
                 if (await asyncio.wait([output], timeout=LEASE_SECONDS / 3))[0]:
                     break
@@ -109,37 +104,9 @@ class Refitter:
             else:
                 return Attempt(outcome="failed", error=f"stopped after {_LONGEST_SECONDS} s")
         finally:
-            child.kill()
+            job.kill()
         if output.result():
             return Attempt.model_validate_json(output.result())
-        if child.returncode:
-            return Attempt(outcome="failed", error=f"its process ended with {child.returncode}")
+        if job.returncode:
+            return Attempt(outcome="failed", error=f"its process ended with {job.returncode}")
         raise ConnectionError("the job is waiting for Kafka or Redis")
-
-    def _start(self, course_id: str) -> subprocess.Popen[bytes]:
-        child = subprocess.Popen(
-            [sys.executable, "-P", "-m", "streams.agents.refit_job"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            bufsize=0,
-            env=os.environ | _ONE_THREAD | {"PYTHONPATH": os.pathsep.join(sys.path)},
-            process_group=0,  # Ctrl-C is for the worker
-        )
-        os.setpriority(os.PRIO_PROCESS, child.pid, os.nice(0) + _NICENESS)
-        job = self.system.settings.model_dump(), course_id
-        assert child.stdin
-        child.stdin.write(orjson.dumps(job, _reveal, orjson.OPT_APPEND_NEWLINE))
-        return child
-
-
-def _output(child: subprocess.Popen[bytes]) -> bytes:
-    """Wait for the job to end. Its standard input stays open until then, as a lifeline."""
-    with child:
-        assert child.stdout
-        output = child.stdout.read()
-        child.wait()
-    return output
-
-
-def _reveal(setting: object) -> str:
-    return setting.get_secret_value() if isinstance(setting, SecretStr) else str(setting)

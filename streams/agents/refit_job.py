@@ -6,13 +6,9 @@ standard output. It gets none if the job has to wait for Kafka or Redis.
 
 import asyncio
 import logging
-import os
-import sys
-import threading
 from datetime import UTC, datetime
 from hashlib import blake2b
 
-import orjson
 import uvloop
 
 from kst_core.answers import Answers
@@ -22,6 +18,7 @@ from kst_core.fit import options_of
 from kst_core.parameters import Parameters
 from kst_core.refit import refit
 from kst_core.reports.course import abridged, course_report
+from streams.agents import child
 from streams.agents.refit_record import (
     REPORT_BYTES,
     Attempt,
@@ -35,7 +32,6 @@ from streams.reads import Rebuilding, require_current
 from streams.registry.versions import Intent
 from streams.settings import Settings
 from streams.system import OUTAGES, System, connect
-from streams.telemetry.logs import configure_logging
 
 log = logging.getLogger("streams.agents.refit_job")
 
@@ -117,17 +113,9 @@ async def _run(settings: Settings, course_id: str) -> Attempt | None:
         return Attempt(outcome="failed", error=cause)
 
 
-def _exit_with_worker() -> None:
-    """The kernel closes the worker's end of the pipe even if the worker is killed outright."""
-    os.read(sys.stdin.fileno(), 1)
-    os._exit(1)
-
-
 def main() -> None:
-    settings, course_id = orjson.loads(sys.stdin.buffer.readline())
-    threading.Thread(target=_exit_with_worker, daemon=True).start()
-    configure_logging()
-    if attempt := uvloop.run(_run(Settings(**settings), course_id)):
+    settings, course_id = child.receive()
+    if attempt := uvloop.run(_run(settings, course_id)):
         print(attempt.model_dump_json())
 
 

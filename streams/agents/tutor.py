@@ -42,7 +42,7 @@ class TutorAgent:
 
     def __init__(self, system: System, consumer: AIOKafkaConsumer) -> None:
         self.system = system
-        self.feed = Feed(consumer, system.topics.responses, self._locate)
+        self.feed = Feed(consumer, system.topics.responses, system.archive, self._locate)
         self.observers: list[Callable[[Processed, float], None]] = []
         self.working = asyncio.Lock()
         self._sink = live_sink(system)
@@ -139,8 +139,8 @@ class TutorAgent:
                 parts = fetches
             case [fetch] if len(fetch.records) > 1:
                 parts = list(fetch.halves())
-            case [Fetch(partition, start, _, [record]) as fetch] if start < record.offset:
-                gap = Fetch(partition, start, record.offset, [])
+            case [Fetch(_, start, _, [record]) as fetch] if start < record.offset:
+                gap = fetch._replace(end=record.offset, records=[])
                 parts = [gap, fetch._replace(start=record.offset)]
             case [Fetch(partition, start, _, [_])] if not isinstance(error, TutorError):
                 log.error("a bug in kst-tutor", exc_info=error)
@@ -195,6 +195,8 @@ class TutorAgent:
             if offset < reached:
                 log.warning("rebuilding %d records of partition %d", reached - offset, partition)
         await self._check_continuity([p for p in partitions if p not in self._epochs])
+        for partition, offset in zip(partitions, offsets, strict=True):
+            system.journal.note_published(partition, offset)  # its last owner may not have
         return offsets
 
     async def _migrate(self, partitions: list[int]) -> None:
@@ -205,6 +207,7 @@ class TutorAgent:
         ):
             if checkpoint.needs_migration:
                 log.info("migrating partition %d to this release's format", partition)
+                await self.system.journal.keep_secret()
                 await migrate(store, partition, self._note_flow)
 
     def _note_flow(self) -> None:

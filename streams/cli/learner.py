@@ -8,6 +8,7 @@ import typer
 from kst_core.errors import TutorError
 from streams.cli.deployed import deployed
 from streams.cli.model import CourseFilter
+from streams.cli.progress import progress, say
 from streams.cli.tables import AsJson, print_json, print_table, shown
 
 app = typer.Typer(help="Show or erase one learner.", no_args_is_help=True)
@@ -33,6 +34,9 @@ def erase(
     learner: str,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
     wait: Annotated[float, typer.Option(min=0, help="Seconds to wait for a worker.")] = 30,
+    now: Annotated[
+        bool, typer.Option("--now", help="Also purge Kafka at once, and wait for that.")
+    ] = False,
 ) -> None:
     """Remove a learner from every course for good, and tell subscribers."""
     from streams.ops import learners
@@ -45,7 +49,18 @@ def erase(
             "the erasure is in the log, but no worker has applied it yet. One will; check "
             "`kst-tutor status`, and repeat this command to confirm"
         )
+    if now:
+        purge_now()
+    else:
+        say("Kafka is purged within the deadline, and `kst-tutor status` says when.")
     print(f"Erased {shown(learner)}")
+
+
+def purge_now() -> int:
+    from streams.archive.purge import purge
+
+    with progress("Purging") as report:
+        return deployed(lambda system: purge(system, None, report))
 
 
 def _print_view(view: dict[str, Any]) -> None:

@@ -32,6 +32,12 @@ def status(as_json: AsJson = False) -> None:
 
 
 @app.command()
+def purge() -> None:
+    """Archive the log, and remove all erased learners from Kafka now, ahead of the deadline."""
+    print(f"The log is archived, and {learner.purge_now():,} pending erasures have reached Kafka.")
+
+
+@app.command()
 def repair() -> None:
     """Go on after the marks topic was lost, or the topics were copied to another cluster."""
     from streams.cli.session import connected
@@ -104,6 +110,7 @@ def _print_status(status: "Status") -> None:
     for partition in status["partitions"]:
         if partition["problem"]:
             print(f"Partition {partition['partition']}: {partition['problem']}")
+    _print_erasures(status)
     print()
     print_table(
         ["Inputs", *map(str.capitalize, status["counts"])],
@@ -140,9 +147,24 @@ def _print_status(status: "Status") -> None:
     )
 
 
+def _print_erasures(status: "Status") -> None:
+    erasures = status["erasures"]
+    if erasures["pending"] or erasures["purge_at"]:
+        due = erasures["purge_at"]
+        when = f"A purge is due at {_time(due)}" if due else "A worker will order a purge"
+        late = ". It is overdue: `kst-tutor purge` does it, or says why not" * erasures["overdue"]
+        print(f"Erasures pending in Kafka: {erasures['pending']:,}. {when}{late}.")
+    for topic in status["kept_too_long"]:
+        print(f"{topic} keeps records past the deadline for erasures. Shorten its retention.")
+
+
+def _time(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
+
+
 def _refit(refit: dict[str, Any] | None) -> str | None:
     if refit is None:
         return None
-    when = datetime.fromtimestamp(refit["at"], UTC).isoformat(timespec="seconds")
+    when = _time(refit["at"])
     details = refit["error"] or model.losses(refit)
     return f"{when} {refit['outcome']}" + (f" ({shown(details)})" if details else "")

@@ -2,13 +2,14 @@
 
 import re
 import time
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, ConsumerRecord, TopicPartition
 from aiokafka.errors import NoOffsetForPartitionError, OffsetOutOfRangeError
 
 from kst_core.errors import TutorError
+from streams.archive.reader import Archive
 
 BATCH_RECORDS = 10_000
 _QUIET_SECONDS = 1.0
@@ -17,12 +18,25 @@ _ACTIVATION = re.compile(rb'{"type":"activate".*"model_version":(\d{1,18}),')
 
 
 class Fetch(NamedTuple):
-    """All the records of one partition from offset `start` up to `end`. Offsets can have gaps."""
+    """All the records of one partition from offset `start` up to `end`. Offsets can have gaps.
+
+    Attributes:
+        log_start: where the log itself begins, if these records come from the archive.
+    """
 
     partition: int
     start: int
     end: int
     records: Sequence[ConsumerRecord]
+    log_start: int = 0
+
+    @property
+    def archived(self) -> bool:
+        return self.start < self.log_start
+
+    @property
+    def leaves_archive(self) -> bool:
+        return self.start < self.log_start == self.end
 
     def halves(self) -> tuple["Fetch", "Fetch"]:
         """Of a fetch with several records. The second begins exactly at its first record."""
@@ -38,19 +52,24 @@ class Fetch(NamedTuple):
 
 
 class Feed(ConsumerRebalanceListener):  # type: ignore[misc]
-    """Never trusts the group's offsets: `locate` says where each partition is to be read from."""
+    """Never trusts the group's offsets: `locate` says where each partition is to be read from.
+
+    What the log no longer has comes from the archive.
+    """
 
     def __init__(
         self,
         consumer: AIOKafkaConsumer,
         topic: str,
+        archive: Archive,
         locate: Callable[[list[int]], Awaitable[list[int]]],
     ) -> None:
         self.consumer = consumer
         self.topic = topic
         self.positions: dict[int, int] = {}
         self.assigned = False
-        self._locate = locate
+        self._archive, self._locate = archive, locate
+        self._archived: dict[int, AsyncIterator[Fetch]] = {}  # while behind the log's start
         self._adrift: set[int] = set()
         self._heard: dict[int, float] = {}
         self._held: dict[int, Fetch] = {}  # fetched, but not handed over yet
@@ -59,6 +78,7 @@ class Feed(ConsumerRebalanceListener):  # type: ignore[misc]
         self.assigned = False
         self.positions.clear()
         self._held.clear()
+        self._archived.clear()
         self._adrift.clear()
 
     def on_partitions_assigned(self, assigned: Iterable[TopicPartition]) -> None:
@@ -84,6 +104,8 @@ class Feed(ConsumerRebalanceListener):  # type: ignore[misc]
         if self._adrift:
             await self._seek(sorted(self._adrift))
         self._held = {p: fetch for p, fetch in self._held.items() if p in self.positions}
+        self._archived = {p: rest for p, rest in self._archived.items() if p in self.positions}
+        await self._read_archive()
         try:
             arrived = await self._get_more()
         except (OffsetOutOfRangeError, NoOffsetForPartitionError):
@@ -92,17 +114,35 @@ class Feed(ConsumerRebalanceListener):  # type: ignore[misc]
         records = {place.partition: some for place, some in arrived.items()}
         now, fetches = time.monotonic(), []
         for partition, start in list(self.positions.items()):
-            if held := self._held.pop(partition, None):
-                some, end = held.records, held.end
-            elif some := records.get(partition, ()):
-                end = some[-1].offset + 1
+            if partition in self._held:
+                fetch = self._held.pop(partition)
+            elif some := records.get(partition):
+                fetch = Fetch(partition, start, some[-1].offset + 1, some)
             elif now - self._heard[partition] >= _QUIET_SECONDS:
                 end = await self.consumer.position(TopicPartition(self.topic, partition))
+                fetch = Fetch(partition, start, end, ())
             else:
                 continue
-            self.positions[partition], self._heard[partition] = end, now
-            fetches.append(Fetch(partition, start, end, some))
+            self.positions[partition], self._heard[partition] = fetch.end, now
+            fetches.append(fetch)
         return self._in_step(fetches)
+
+    async def _read_archive(self) -> None:
+        for partition, rest in list(self._archived.items()):
+            if partition not in self._held and partition in self._archived:
+                fetch = await anext(rest, None)
+                if self._archived.get(partition) is not rest:  # it was revoked meanwhile
+                    continue
+                if fetch:
+                    self._held[partition] = fetch
+                else:
+                    del self._archived[partition]
+                    self.relocate([partition])
+
+    async def _from_archive(self, partition: int, start: int, end: int) -> AsyncIterator[Fetch]:
+        async for records, reached in self._archive.read(partition, start, end):
+            yield Fetch(partition, start, reached, records, log_start=end)
+            start = reached
 
     async def _get_more(self) -> dict[TopicPartition, list[ConsumerRecord]]:
         free = [TopicPartition(self.topic, p) for p in self.positions if p not in self._held]
@@ -141,13 +181,21 @@ class Feed(ConsumerRebalanceListener):  # type: ignore[misc]
         firsts = await self.consumer.beginning_offsets(places)
         ends = await self.consumer.end_offsets(places)
         for place, offset in zip(places, offsets, strict=True):
-            check_within(place, offset, firsts[place], ends[place])
-            if place.partition in self._adrift:
-                self._adrift.remove(place.partition)
-                self._held.pop(place.partition, None)
-                self.consumer.seek(place, offset)
+            partition, first = place.partition, firsts[place]
+            archived = offset < first and await self._archive.holds(partition, offset, first)
+            check_within(place, offset, 0 if archived else first, ends[place])
+            if partition not in self._adrift:
+                continue
+            self._adrift.remove(partition)
+            self._held.pop(partition, None)
+            self._archived.pop(partition, None)
+            self.positions[partition], self._heard[partition] = offset, 0.0
+            self.consumer.seek(place, max(offset, first))
+            if archived:
+                self.consumer.pause(place)
+                self._archived[partition] = self._from_archive(partition, offset, first)
+            else:
                 self.consumer.resume(place)
-                self.positions[place.partition], self._heard[place.partition] = offset, 0.0
 
 
 def _activations(fetch: Fetch) -> list[tuple[int, int]]:
@@ -161,8 +209,9 @@ def check_within(place: TopicPartition, offset: int, first: int, end: int) -> No
     where = f"{place.topic} partition {place.partition} was applied up to offset {offset}"
     if offset < first:
         raise TutorError(
-            f"{where}, but retention has removed everything before {first}. Restore a Redis "
-            "backup taken since then, or start afresh under a new KST_TUTOR_PREFIX"
+            f"{where}, but retention has removed everything before {first}, and the archive "
+            "lacks it. Restore a Redis backup taken since then, or start afresh under a new "
+            "KST_TUTOR_PREFIX"
         )
     if offset > end:
         raise TutorError(

@@ -2,7 +2,14 @@
 
 from collections.abc import Iterable
 
-from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka import AIOKafkaConsumer, TopicPartition, errors
+from aiokafka.protocol.admin import DeleteRecordsRequest
+from aiokafka.protocol.offset import OffsetRequest
+
+from streams.kafka.clients import REQUEST_SECONDS
+from streams.kafka.cluster import Cluster
+
+_LATEST, _UNCOMMITTED, _CONSUMER = -1, 0, -1  # the protocol's time, isolation level and replica
 
 
 class Offsets:
@@ -21,3 +28,31 @@ class Offsets:
         places = [TopicPartition(topic, partition) for partition in partitions]
         ends = await self._consumer.end_offsets(places)
         return [ends[place] for place in places]
+
+
+async def written_end(client: Cluster, topic: str, partition: int) -> int:
+    """Unlike `Offsets.ends`, it counts the records of open transactions."""
+    request = OffsetRequest(_CONSUMER, _UNCOMMITTED, [(topic, [(partition, _LATEST)])])
+    answer = await client.send(await _leader(client, topic, partition), request)
+    [(_, [(_, error, _, offset, *_)])] = answer.topics
+    if error:
+        raise errors.for_code(error)(topic)
+    return int(offset)
+
+
+async def trim(client: Cluster, topic: str, partition: int, before: int) -> None:
+    """Delete a partition's records before this offset, on all of its replicas."""
+    request = DeleteRecordsRequest([(topic, [(partition, before)])], REQUEST_SECONDS * 500)
+    answer = await client.send(await _leader(client, topic, partition), request)
+    [(_, [(_, _, error, *_)], *_)] = answer.topics
+    if error:
+        raise errors.for_code(error)(topic)
+
+
+async def _leader(client: Cluster, topic: str, partition: int) -> int:
+    await client.add_topic(topic)
+    await client.force_metadata_update()
+    leader = client.cluster.leader_for_partition(TopicPartition(topic, partition))
+    if leader is None or leader < 0:
+        raise errors.LeaderNotAvailableError(topic)
+    return int(leader)

@@ -1,6 +1,7 @@
-"""Making topics that someone else created keep what a rebuild needs."""
+"""How long topics keep their records: long enough for a rebuild, and not past an erasure."""
 
 import logging
+import math
 from collections.abc import Mapping
 
 from aiokafka.errors import TopicAuthorizationFailedError
@@ -15,16 +16,19 @@ from streams.kafka.topics import COMPACTED, FOR_EVER, REPLICAS, Topics
 log = logging.getLogger(__name__)
 
 _TOPIC, _SET_ON_TOPIC = 2, 1  # the protocol's resource type and configuration source
+_RETENTION_KEYS = ["cleanup.policy", "retention.ms", "retention.bytes", "segment.ms"]
+_UNDER_A_SIZE_LIMIT = 240.0  # seconds. Brokers apply retention every five minutes
 
 
 async def secure_retention(client: Cluster, topics: Topics) -> None:
     """Replace the broker's defaults, which a topic gets when a client creates it by accident.
 
     What was set on purpose stays, and is refused if it would lose data unnoticed. Responses may
-    expire, since a rebuild notices that. A topic that we may not describe gets a warning.
+    expire, since they are archived. A topic that we may not describe gets a warning.
     """
     needed = {
         topics.responses: FOR_EVER,
+        topics.archive: FOR_EVER,
         topics.models: FOR_EVER,
         topics.marks: COMPACTED,
     }
@@ -49,6 +53,41 @@ async def secure_retention(client: Cluster, topics: Topics) -> None:
                 f"the {key} of {name} would lose data. Set it to {needed[name][key]} with "
                 f"`kafka-configs --alter --topic {name}`"
             )
+
+
+async def retention_seconds(client: Cluster, topic: str) -> float | None:
+    """How long a topic is sure to keep a record. None for ever, or if we may not know."""
+    config = (await _configs(client, [topic]))[topic]
+    if config.get("retention.bytes", "-1") != "-1":
+        return min(_UNDER_A_SIZE_LIMIT, _seconds(config, "retention.ms"))
+    return kept if (kept := _seconds(config, "retention.ms")) < math.inf else None
+
+
+async def kept_past(client: Cluster, topics: list[str], seconds: float) -> list[str]:
+    """Those that may keep a record longer. A segment expires only when its last record has."""
+    return [
+        topic
+        for topic, config in sorted((await _configs(client, topics)).items())
+        if config
+        and (
+            "delete" not in config.get("cleanup.policy", "delete")
+            or _seconds(config, "retention.ms") + _seconds(config, "segment.ms") > seconds
+        )
+    ]
+
+
+async def _configs(client: Cluster, topics: list[str]) -> dict[str, dict[str, str]]:
+    """Empty for a topic that we may not describe."""
+    request = DescribeConfigsRequest([(_TOPIC, name, _RETENTION_KEYS) for name in topics])
+    return {
+        name: {key: value for key, value, *_ in entries}
+        for *_, name, entries in (await client.ask(request)).resources
+    }
+
+
+def _seconds(config: Mapping[str, str], key: str) -> float:
+    milliseconds = int(config.get(key, -1))
+    return math.inf if milliseconds < 0 else milliseconds / 1000
 
 
 async def require_all_versions(offsets: Offsets, topics: Topics) -> None:

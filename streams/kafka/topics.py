@@ -1,6 +1,7 @@
 """The topics under one prefix."""
 
 import asyncio
+import math
 import time
 from collections.abc import Mapping, Sequence
 from itertools import product
@@ -17,6 +18,7 @@ from streams.kafka.describe import TopicInfo, describe
 FOR_EVER = {"retention.ms": "-1", "retention.bytes": "-1", "cleanup.policy": "delete"}
 COMPACTED = {"cleanup.policy": "compact"}
 REPLICAS = 3
+_WEEK = 7 * 86_400  # Kafka's default for retention and for the age of a segment
 
 # The open segment is never compacted, and every start reads it. Some providers set a least size.
 _SMALL_SEGMENTS = (
@@ -72,14 +74,20 @@ class Topics:
         self.rejected = f"{prefix}.rejected"
         self.models = f"{prefix}.models"
         self.marks = f"{prefix}.marks"
+        self.archive = f"{prefix}.archive"
         self.outputs = {name: f"{prefix}.{name}" for name in (*OUTPUT_OF.values(), "rejected")}
 
-    def wanted(self, partitions: int) -> dict[str, Wanted]:
+    def wanted(self, partitions: int, erase_seconds: float) -> dict[str, Wanted]:
+        """Kafka frees whole segments, so these must close well within the deadline for erasures."""
+        closing = {"segment.ms": str(math.ceil(1000 * min(_WEEK, erase_seconds / 4)))}
+        expiring = {"retention.ms": str(math.ceil(1000 * min(_WEEK, erase_seconds / 2)))}
+        output = Wanted(partitions, {}, [expiring | closing, expiring])
         return {
-            self.responses: Wanted(partitions, FOR_EVER),
+            self.responses: Wanted(partitions, FOR_EVER, [closing]),
+            self.archive: Wanted(partitions, FOR_EVER, [closing]),
             self.models: Wanted(1, FOR_EVER),
             self.marks: Wanted(1, COMPACTED, _SMALL_SEGMENTS),
-            **{topic: Wanted(partitions, {}) for topic in self.outputs.values()},
+            **dict.fromkeys(self.outputs.values(), output),
         }
 
 

@@ -68,8 +68,9 @@ async def pending_events(system: System) -> AsyncIterator[Fields]:
     topic, partitions = system.topics.responses, await system.partitions()
     checkpoints = await system.store.checkpoints(partitions)
     aliases = await system.catalog.course_ids_by_alias()
+    firsts = await system.offsets.firsts(topic, partitions)
     for partition, end in enumerate(await system.offsets.ends(topic, partitions)):
-        if (start := checkpoints[partition].offset) < end:
+        if (start := max(checkpoints[partition].offset, firsts[partition])) < end:
             async for record in read_range(system.settings, topic, partition, start, end):
                 event = decode(record.value, system.catalog.logics.at(partition, record.offset))
                 if isinstance(event, dict):

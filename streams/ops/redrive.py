@@ -1,6 +1,6 @@
 """Sending rejected records again, once their cause is fixed.
 
-They are read back from the responses topic, which has their timestamps and all their bytes.
+They are read back from the log or its archive, which have their timestamps and all their bytes.
 """
 
 from collections import Counter, defaultdict
@@ -20,6 +20,7 @@ from kst_core.records import Rejected
 from kst_core.relays import Relay
 from kst_core.state.codec import is_merged
 from kst_core.state.ledger import FINGERPRINT_BYTES, Entries
+from streams.archive.blocks import Removed
 from streams.kafka.clients import open_consumer, read_range
 from streams.kafka.publisher import Message
 from streams.ops.learners import pending_erasures
@@ -43,7 +44,7 @@ class Redriven:
         sent: those that can be applied now.
         duplicates: those whose event has been applied since, or was among those sent.
         erased: those of erased learners, which are never sent.
-        expired: those that retention has removed from the responses topic.
+        expired: those that neither the log nor the archive has any longer.
         rejected: those that would be rejected again, by reason.
         examples: one message for each of these reasons.
     """
@@ -77,13 +78,15 @@ async def redrive(system: System, dry_run: bool, report: Progress) -> Redriven:
     done, total = 0, sum(map(len, offsets.values()))
     async with open_consumer(system.settings, fetch_max_wait_ms=10) as consumer:
         for partition, kept in (await _spans(system, topic, await system.partitions())).items():
-            wanted = {offset for offset in offsets[partition] if offset in kept}
-            async for records in _records_at(consumer, TopicPartition(topic, partition), wanted):
-                await sender.take(records)
-                done += len(records)
-                report(done, total)
+            place, own = TopicPartition(topic, partition), offsets[partition]
+            older = _archived_at(system, partition, {at for at in own if at < kept.start})
+            for source in older, _records_at(consumer, place, {at for at in own if at in kept}):
+                async for records in source:
+                    await sender.take(records)
+                    done += len(records)
+                    report(done, total)
     await sender.finish()
-    sender.outcome.expired = total - done
+    sender.outcome.expired += total - done
     return sender.outcome
 
 
@@ -102,6 +105,10 @@ class _Sender:
     async def take(self, records: list[ConsumerRecord]) -> None:
         candidates, aliases = [], await self._system.catalog.course_ids_by_alias()
         for record in records:
+            if isinstance(record, Removed):
+                self.outcome.erased += record.outcome != "rejected"
+                self.outcome.expired += record.outcome == "rejected"
+                continue
             try:
                 if final := self._final.get((record.partition, record.offset)):
                     raise final
@@ -218,6 +225,17 @@ def _as_sent(value: bytes) -> bytes:
 
 def _has_target(event: Fields) -> bool:
     return event.get("type") in ("amend", "void") and event.get("target") is not None
+
+
+async def _archived_at(
+    system: System, partition: int, offsets: set[int]
+) -> AsyncIterator[list[ConsumerRecord]]:
+    if not offsets:
+        return
+    for extent in (await system.archive.manifest(partition % system.archive.shards)).of(partition):
+        if within := [offset for offset in offsets if extent.start <= offset < extent.end]:
+            async for records, _ in system.archive.read(partition, min(within), max(within) + 1):
+                yield [record for record in records if record.offset in offsets]
 
 
 async def _records_at(

@@ -5,6 +5,7 @@ from aiokafka import TopicPartition
 
 from kst_core.errors import TutorError
 from kst_core.logic import LOGIC
+from streams.archive.reader import Archive
 from streams.kafka.continuity import check_landmarks
 from streams.kafka.describe import TopicInfo
 from streams.kafka.feed import check_within
@@ -52,6 +53,10 @@ async def mend_journal(
     stored = [await redis.get(Keys.of(settings.prefix, p, LIVE).checkpoint) for p in partitions]
     checkpoints = {p: Checkpoint(**orjson.loads(own)) for p, own in enumerate(stored) if own}
     firsts = await offsets.firsts(topics.responses, partitions)
+    archive = Archive(settings, offsets, found[topics.archive].partitions)
+    for shard in range(archive.shards):
+        for extent in (await archive.manifest(shard)).extents:
+            firsts[extent.partition] = min(firsts[extent.partition], extent.start)
     origin = journal.origin if journal.has_origin else _lost_origin(journal, checkpoints, firsts)
     if journal.has_origin and (origin.copy_id or origin.topic_id, origin.models_id) == (
         responses.id,

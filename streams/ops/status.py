@@ -8,8 +8,10 @@ from aiokafka import TopicPartition
 from aiokafka.errors import OffsetOutOfRangeError
 
 from streams.agents.refit import last_refit
+from streams.archive.schedule import Erasures, erasures
 from streams.kafka.clients import open_consumer
 from streams.kafka.continuity import next_record
+from streams.kafka.retention import kept_past
 from streams.registry.versions import Version
 from streams.store.checkpoint import OUTCOMES, Checkpoint
 from streams.system import System
@@ -61,6 +63,7 @@ class Status(TypedDict):
 
     Attributes:
         inputs: the records consumed. `counts` gives each of them exactly one outcome.
+        kept_too_long: the output topics that keep records past the deadline for erasures.
     """
 
     prefix: str
@@ -68,6 +71,8 @@ class Status(TypedDict):
     rebuilding: bool
     inputs: int
     counts: dict[str, int]
+    erasures: Erasures
+    kept_too_long: list[str]
     courses: dict[str, CourseStatus]
     partitions: list[PartitionStatus]
 
@@ -98,6 +103,7 @@ async def status(system: System) -> Status:
     for checkpoint in checkpoints:
         counts.update(checkpoint.counts)
     homes = checkpoints[: system.store.origin.homes]
+    outputs = list(system.topics.outputs.values())
     return {
         "prefix": system.settings.prefix,
         "lag": {
@@ -107,6 +113,8 @@ async def status(system: System) -> Status:
         "rebuilding": any(p["rebuilding"] for p in partitions),
         "inputs": counts.total(),
         "counts": dict(counts),
+        "erasures": erasures(system, checkpoints),
+        "kept_too_long": await kept_past(system.client, outputs, system.settings.erase_seconds),
         "courses": {
             course: await _course(system, latest, homes)
             for course, latest in sorted(system.journal.versions.latest.items())
@@ -153,6 +161,10 @@ async def _ages(system: System, spans: dict[int, tuple[int, int]]) -> dict[int, 
                 )
                 ages[place.partition] = round(max(0.0, now - stamp / 1000), 3) if stamp > 0 else 0.0
             except OffsetOutOfRangeError:
-                ages[place.partition] = None
+                partition, start = place.partition, spans[place.partition][0]
+                [first] = await system.offsets.firsts(topic, [partition])
+                ages[partition] = (
+                    0.0 if await system.archive.holds(partition, start, first) else None
+                )
             consumer.pause(place)
     return ages

@@ -17,12 +17,13 @@ from kst_core.events import EventColumns, Fields, Rejection
 from kst_core.records import encode
 from kst_core.relays import Relay
 from kst_core.state.ledger import Entries
+from streams.archive.blocks import Removed
 from streams.kafka.continuity import landmark
 from streams.kafka.feed import Fetch
 from streams.kafka.partitioner import home
 from streams.kafka.publisher import Message
 from streams.kafka.topics import OUTPUT_OF
-from streams.pipeline.decode import decode
+from streams.pipeline.decode import decode, seems_to_name
 from streams.registry.versions import Activation, Logics
 from streams.store.transaction import Commit, NewEntries, Query, Snapshot
 
@@ -60,6 +61,7 @@ class Batch:
         outputs: messages by the name of their topic after the prefix, in order.
         forwards: messages for other partitions of the responses topic.
         withheld: the learners of whom nothing may be published, since live has erased them.
+        purged: the hashes of the learners whose erasures it has from the archive.
         awaited: the runs in which a sender may be waiting for some record.
     """
 
@@ -70,6 +72,7 @@ class Batch:
         self.forwards: defaultdict[int, list[Message]] = defaultdict(list)
         self.counts: Counter[str] = Counter()
         self.withheld: set[str] = set()
+        self.purged: list[str] = []
         self.awaited: list[tuple[list[ConsumerRecord], Result]] = []
         self._homes, self._published = homes, published
         self._rejected: list[tuple[ConsumerRecord, Rejection]] = []
@@ -84,6 +87,11 @@ class Batch:
                 self._reject(
                     record, Rejection("set_aside", "an operator has set this record aside")
                 )
+        if fetch.archived:
+            removed = [record for record in readable if isinstance(record, Removed)]
+            readable = [record for record in readable if not isinstance(record, Removed)]
+            self.counts.update(record.outcome for record in removed)
+            self.purged = [r.key.decode() for r in removed if r.outcome == "erasures"]
         for records in _cut(readable, [published, *logics.starts(fetch.partition)]):
             first = records[0].offset
             self._decode(records, logics.at(fetch.partition, first), silent=first < published)
@@ -137,11 +145,25 @@ class Batch:
             why = Rejection("unknown_version", "type: only kst-tutor itself may write activate")
             self._reject(record, why)
 
-    def finish(self, snapshot: Snapshot) -> Commit:
+    def keep_purged(self, new: list[str]) -> None:
+        """The other erasures repeat an earlier one."""
+        repeats, self.purged = len(self.purged) - len(new), new
+        self.counts.update(erasures=-repeats, skipped=repeats)
+
+    @property
+    def quoted(self) -> set[str]:
+        """The learners whom its rejected records seem to be about."""
+        loud = (record for record, _ in self._rejected if record.offset >= self._published)
+        return {learner_id for record in loud for learner_id in seems_to_name(record.value)}
+
+    def finish(self, snapshot: Snapshot, unquotable: set[str]) -> Commit:
         """Move the snapshot's checkpoint past this batch, and say what to write."""
         for record, why in sorted(self._rejected, key=lambda pair: pair[0].offset):
             if record.offset >= self._published:
-                notice = outputs.rejected(record.partition, record.offset, record.value or b"", why)
+                value = record.value or b""
+                if unquotable and unquotable.intersection(seems_to_name(value)):
+                    value, why = b"", Rejection(why.reason, "the record names an erased learner")
+                notice = outputs.rejected(record.partition, record.offset, value, why)
                 self.outputs["rejected"].append((None, encode(notice), None))
         snapshot.checkpoint.offset = self.fetch.end
         if self.fetch.records:
@@ -149,7 +171,9 @@ class Batch:
         for outcome, count in self.counts.items():
             snapshot.checkpoint.counts[outcome] += count
         self.withheld = snapshot.withheld
-        return Commit(snapshot, self._states, self._entries, self._classes, self._erasures)
+        return Commit(
+            snapshot, self._states, self._entries, self._classes, self._erasures, self.purged
+        )
 
     def _decode(self, records: Sequence[ConsumerRecord], logic: int, silent: bool) -> None:
         """Sort the records into runs, forwards and rejections."""

@@ -1,6 +1,9 @@
 """The one reader of input records, whether they come from Kafka, over HTTP or from a command."""
 
 import math
+import re
+from contextlib import suppress
+from itertools import islice
 from typing import Annotated, Any, NotRequired, get_type_hints
 
 from pydantic import Field, TypeAdapter, ValidationError, with_config
@@ -25,6 +28,9 @@ _validate, _validate_event = (TypeAdapter(k).validator.validate_json for k in (_
 
 _LOGIC_1_TYPES = "response", "start", "erase"
 _SPECIFIC_FIELDS = {name for names in OWN_FIELDS.values() for name in names}
+_LEARNER_ID = re.compile(
+    rb'"(?:learner_id|from_learner)"\s{0,99}:\s{0,99}("(?:[^"\\]|\\.){1,3072}"|-?\d{1,99})'
+)
 _REASONS = {"json_invalid": "invalid_json", "missing": "missing_field"}
 
 
@@ -58,6 +64,15 @@ def decode_event(value: bytes | None) -> Fields:
             raise _why_no_event(value or b"")
         case event:
             return event
+
+
+def seems_to_name(value: bytes | None) -> list[str]:
+    """The learners' ids in a record that need not be an event, or even whole JSON."""
+    ids = []
+    for match in islice(_LEARNER_ID.finditer(value or b""), 16):
+        with suppress(ValueError):
+            ids.append(str(from_json(match[1])))
+    return ids
 
 
 def _relayed(value: bytes, logic: int) -> Fields | None:

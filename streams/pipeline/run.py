@@ -12,6 +12,7 @@ from kst_core.engine.model import Model
 from kst_core.engine.step import LedgersNeeded, Result
 from kst_core.events import EventColumns, under_course_id
 from streams.kafka.feed import Fetch
+from streams.kafka.partitioner import home
 from streams.pipeline.batch import Batch, Run
 from streams.registry.versions import Activation, Logics
 from streams.store.store import Store
@@ -124,7 +125,9 @@ class Pipeline:
                 processed.stale.append(batch.fetch.partition)
 
     async def _compute(self, batch: Batch, snapshot: Snapshot, transaction: Transaction) -> Commit:
-        active = snapshot.checkpoint.versions
+        active, store = snapshot.checkpoint.versions, self._store
+        if batch.purged:
+            batch.keep_purged(await transaction.meet_purged(snapshot, batch.query, batch.purged))
         for run in batch.runs:
             if not (courses := set(run.events.course_ids) - {""}) <= active.keys():
                 await self._resolve_aliases(run, snapshot, transaction)
@@ -138,7 +141,12 @@ class Pipeline:
             if run.then:
                 record, order = run.then
                 batch.activate(record, order, await self._models.vouch_for(order), snapshot)
-        return batch.finish(snapshot)
+        homes = {who: home(who.encode(), store.origin.homes) for who in batch.quoted}
+        erased = await store.erased_among(homes) | snapshot.learners.erased if homes else set()
+        commit = batch.finish(snapshot, unquotable=erased)
+        if batch.fetch.leaves_archive:
+            commit.erasures.extend(await transaction.left_behind(snapshot, commit.purged))
+        return commit
 
     async def _resolve_aliases(
         self, run: Run, snapshot: Snapshot, transaction: Transaction

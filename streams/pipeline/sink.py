@@ -34,6 +34,8 @@ class LiveSink:
 
     async def publish(self, batches: Sequence[Batch]) -> None:
         """After a failure, `settle` must succeed before this is called again."""
+        if any(batch.counts["erasures"] for batch in batches):
+            await self._journal.keep_secret()
         outbox: Unsent = {}
         for batch in batches:
             source = batch.fetch.partition

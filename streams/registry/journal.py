@@ -1,8 +1,9 @@
-"""What Kafka remembers besides the answers: versions, home partitions, and published marks."""
+"""What Kafka remembers besides the answers: versions, homes, published marks and purges."""
 
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Iterable, Mapping
+from secrets import token_hex
 from typing import Annotated, Literal
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
@@ -16,6 +17,7 @@ from streams.kafka.publisher import Publisher
 from streams.kafka.topics import Topics
 from streams.registry import index
 from streams.registry.index import CourseIndex, Index
+from streams.registry.secret import Secret
 from streams.registry.versions import Intent, Part, Pin, SetAside, Upgrade, Version, Versions
 
 log = logging.getLogger(__name__)
@@ -59,7 +61,25 @@ class Published(BaseModel):
     offset: int
 
 
-Entry = Intent | Part | Pin | SetAside | Upgrade | Origin | Published | Index | CourseIndex
+class Purge(BaseModel):
+    """An order to remove the erased learners from the log before `ends`, and from the archive.
+
+    Attributes:
+        at: when it was given, in epoch seconds.
+        erasures, traces: how many had been applied by then. `archive/schedule.py` counts them.
+    """
+
+    type: Literal["purge"] = "purge"
+    format: Literal[2] = 2
+    at: float
+    ends: list[int]
+    erasures: int
+    traces: int
+    done: bool = False
+
+
+_Permanent = Intent | Part | Pin | SetAside | Upgrade | Secret
+Entry = _Permanent | Origin | Published | Index | CourseIndex | Purge
 ENTRY: TypeAdapter[Entry] = TypeAdapter(Annotated[Entry, Field(discriminator="type")])
 
 
@@ -68,6 +88,7 @@ class Journal:
 
     Attributes:
         published: the highest published mark of each partition that we know of.
+        ordered_purge, last_purge: the latest that was ordered, and the latest that was done.
     """
 
     def __init__(
@@ -80,7 +101,10 @@ class Journal:
     ) -> None:
         self.versions = Versions()
         self.published: dict[int, int] = {}
+        self.ordered_purge: Purge | None = None
+        self.last_purge: Purge | None = None
         self._origin: Origin | None = None
+        self._secret: Secret | None = None
         self._last_written: dict[int, int] = {}
         self._index: Index | None = None
         self._course_indexes: dict[str, CourseIndex] | None = {}  # only while opening
@@ -103,6 +127,11 @@ class Journal:
         assert self._origin, "open() comes first"
         return self._origin
 
+    @property
+    def secret(self) -> Secret:
+        assert self._secret, "open() comes first"
+        return self._secret
+
     async def open(self, found: Mapping[str, TopicInfo]) -> None:
         topics, self._models_id = self._topics, found[self._topics.models].id
         [versions] = await self._offsets.ends(topics.models, [0])
@@ -112,6 +141,7 @@ class Journal:
         )  # a models topic that has lost its start is an error
         self._consumer.seek(self._places[1], first)
         await self._reach_end(self._places[1])
+        marked = self._secret
         self._start_from_index()
         self._consumer.resume(self._places[0])
         await self.catch_up()
@@ -123,6 +153,22 @@ class Journal:
             )
             await self._write(topics.marks, {"origin": origin})
             await self.catch_up()
+        if not marked:
+            secret = self._secret or Secret(key=token_hex(32))
+            await self._write(topics.marks, {secret.name: secret})
+            await self.catch_up()
+
+    async def keep_secret(self) -> None:
+        """Before anyone's erasure depends on it, put it where it outlives the marks topic."""
+        if not self.secret.copied:
+            copy = self.secret.model_copy(update={"copied": True})
+            await self.append(copy)
+            await self._write(self._topics.marks, {copy.name: copy})
+            self._secret = copy
+
+    async def note_purge(self, purge: Purge) -> None:
+        await self._write(self._topics.marks, {f"purge/{'done' if purge.done else 'next'}": purge})
+        await self.catch_up()
 
     @property
     def has_origin(self) -> bool:
@@ -215,7 +261,7 @@ class Journal:
             self._topics.marks, {"origin": self.origin.model_copy(update={"format": 2})}
         )
 
-    async def append(self, *entries: Intent | Part | Pin | SetAside | Upgrade) -> int:
+    async def append(self, *entries: _Permanent) -> int:
         """Write to the models topic, and return the last entry's offset."""
         return await self._write(self._topics.models, {_key(entry): entry for entry in entries})
 
@@ -264,6 +310,12 @@ class Journal:
                 if self._origin is None or origin.copy_id:  # else the first of two starters wins
                     self._origin = origin
                 self.versions.logics.first = self._origin.logic
+            case Secret() if not self._secret or (entry.copied and not self._secret.copied):
+                self._secret = entry
+            case Purge(done=True):
+                self.last_purge = entry
+            case Purge():
+                self.ordered_purge = entry
             case Published(partition=partition, offset=offset):
                 self._last_written[partition] = offset
                 self.note_published(partition, offset)
@@ -284,7 +336,9 @@ def _is_part(record: ConsumerRecord) -> bool:
     return bool((record.key or b"").startswith(b"part/"))
 
 
-def _key(entry: Intent | Part | Pin | SetAside | Upgrade) -> str:
+def _key(entry: _Permanent) -> str:
+    if isinstance(entry, Secret):
+        return entry.name
     if isinstance(entry, SetAside):
         return f"aside/{entry.partition}/{entry.offset}"
     if isinstance(entry, Part):

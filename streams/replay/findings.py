@@ -14,7 +14,7 @@ from streams.store.checkpoint import Checkpoint
 from streams.store.keys import state_key
 
 _EXAMPLES = 10
-_DEPEND_ON_LEDGER = "applied", "forwarded", "duplicates", "rejected"
+_DEPEND_ON_LEDGER = "applied", "forwarded", "duplicates", "skipped", "rejected"
 
 
 @dataclass
@@ -35,7 +35,7 @@ class Effect:
 
 @dataclass
 class Example:
-    """`subject` is a learner's id, the SHA-1 of an erased one's, or what checkpoints differ on."""
+    """`subject` is a learner's id, the hash of an erased one's, or what checkpoints differ on."""
 
     partition: int
     kind: str
@@ -71,9 +71,12 @@ class Findings:
                     await _weigh(self.effect, replay, owner, difference)
 
         live, ours = await level_checkpoints(replay, partition)
+        store = replay.system.store
+        homes = await store.checkpoints(range(store.origin.homes))
+        erasures = any(checkpoint.counts["erasures"] for checkpoint in homes)
         self.inputs += sum(ours.counts.values())
         for what, theirs, replayed in (
-            ("count of", _comparable(live), _comparable(ours)),
+            ("count of", _comparable(live, erasures), _comparable(ours, erasures)),
             ("version of", live.versions, ours.versions),
         ):
             subjects["marks"] |= {
@@ -88,11 +91,12 @@ class Findings:
             self.differing[kind] += len(names)
 
 
-def _comparable(checkpoint: Checkpoint) -> dict[str, int]:
+def _comparable(checkpoint: Checkpoint, erasures: bool) -> dict[str, int]:
     """A replay holds no ledger of an erased learner, so it cannot tell which of their corrections
-    found a target, or which of their events were sent on after a merge."""
+    found a target, or which of their events were sent on after a merge. After a purge, it
+    skips them all."""
     counts = dict(checkpoint.counts)
-    if counts["erasures"]:
+    if erasures:
         counts["other inputs"] = sum(counts.pop(outcome) for outcome in _DEPEND_ON_LEDGER)
     return counts
 

@@ -101,7 +101,7 @@ class Replay:
     ) -> None:
         self.system, self.space, self.models, self.sink = system, space, models, sink
         self._pipeline = Pipeline(space, models, sink)
-        self._feed = Feed(consumer, system.topics.responses, self._locate)
+        self._feed = Feed(consumer, system.topics.responses, system.archive, self._locate)
 
     async def live_offsets(self, partitions: Sequence[int]) -> dict[int, int]:
         checkpoints = await self.system.store.checkpoints(partitions)
@@ -118,13 +118,15 @@ class Replay:
         if behind:
             spans = await offsets.firsts(topic, behind), await offsets.ends(topic, behind)
             for (partition, start), first, end in zip(behind.items(), *spans, strict=True):
-                if start < first:  # the worker's remedy, a newer backup, would not help a replay
+                # The worker's remedy, a newer backup, would not help a replay.
+                if start < first and not await self.system.archive.holds(partition, start, first):
                     raise TutorError(
                         f"the log no longer reaches back far enough: {topic} partition {partition} "
                         f"is needed from offset {start}, but retention has removed everything "
-                        f"before {first}. Nothing can be recomputed; rely on Redis backups"
+                        f"before {first}, and the archive lacks it. Nothing can be recomputed; "
+                        "rely on Redis backups"
                     )
-                check_within(TopicPartition(topic, partition), targets[partition], first, end)
+                check_within(TopicPartition(topic, partition), targets[partition], 0, end)
         return {partition: targets[partition] - start for partition, start in behind.items()}
 
     async def advance(self, targets: Mapping[int, int]) -> None:
@@ -183,6 +185,6 @@ async def _create_outputs(system: System, prefix: str) -> dict[str, tuple[str, i
             "replay's outputs for real ones; choose a prefix that nothing else uses"
         )
     names = {name: theirs.outputs[name] for name in OUTPUT_OF.values()}
-    wanted = theirs.wanted(system.store.origin.homes)
+    wanted = theirs.wanted(system.store.origin.homes, system.settings.erase_seconds)
     found = await create_missing(system.client, {name: wanted[name] for name in names.values()})
     return {source: (name, found[name].partitions) for source, name in names.items()}

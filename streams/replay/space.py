@@ -29,7 +29,6 @@ from streams.store.transaction import (
     Query,
     Snapshot,
     Transaction,
-    erased_hash,
     write_fields,
 )
 from streams.system import System
@@ -62,7 +61,8 @@ class Space(Store):
                 f"{name!r} cannot name a key space: use letters, digits, '.', '_' and '-', "
                 f"and not {LIVE!r}"
             )
-        super().__init__(system.store.redis, system.settings.prefix, system.store.origin, name)
+        live = system.store
+        super().__init__(live.redis, live.prefix, live.origin, live.secret, name)
         self.plan = plan
         self._generations: dict[int, str] = {}
 
@@ -119,7 +119,7 @@ class _Withholding(Transaction):
     """Its commit is refused, like a stale one, if live has erased anyone since the read."""
 
     def __init__(self, session: Session, space: Space) -> None:
-        super().__init__(session, space.origin, space.name, space.keys)
+        super().__init__(session, space.origin, space.secret, space.name, space.keys)
         self._check = space.check
         self._identities: dict[str, bytes] = {}  # of each withheld learner's events so far
 
@@ -137,7 +137,7 @@ class _Withholding(Transaction):
         present = list(set(query.learner_ids) - snapshot.learners.erased)
         if not present:
             return
-        hashes, partition = list(map(erased_hash, present)), query.partition
+        hashes, partition = list(map(self._hash, present)), query.partition
         gone, kept = await self.session.call(
             ("SMISMEMBER", self.keys(partition, LIVE).erased, *hashes),
             ("HMGET", self.keys(partition).withheld, *hashes),
@@ -155,7 +155,7 @@ class _Withholding(Transaction):
         states = {key: state for key, state in commit.states.items() if key[1] not in withheld}
         classes = {key: own for key, own in commit.classes.items() if key[1] not in withheld}
         entries = [self._set_aside(new, withheld) for new in commit.entries]
-        identities = {erased_hash(who): self._identities[who] for who in withheld}
+        identities = {self._hash(who): self._identities[who] for who in withheld}
         return [
             *super().writes(commit._replace(states=states, entries=entries, classes=classes)),
             *write_fields(self.keys(commit.snapshot.partition).withheld, identities),

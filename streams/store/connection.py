@@ -56,6 +56,31 @@ async def open_redis(settings: Settings) -> AsyncIterator[Client]:
         yield client
 
 
+async def rewrite_append_only_files(client: Client) -> None:
+    """Have each node that we can reach write its file anew. A provider's Redis may not allow it."""
+    servers = [client] if isinstance(client, Redis) else []
+    async with AsyncExitStack() as stack:
+        for node in client.get_nodes() if isinstance(client, RedisCluster) else ():
+            pool = ConnectionPool(connection_class=node.connection_class, **node.connection_kwargs)
+            servers.append(await stack.enter_async_context(Redis.from_pool(pool)))
+        for server in servers:
+            try:
+                if await _finish_rewriting(server):
+                    await server.bgrewriteaof()
+                    await _finish_rewriting(server)
+            except (redis.ResponseError, redis.ConnectionError, redis.TimeoutError) as error:
+                log.warning("Redis's append-only file keeps erased learners for now: %s", error)
+
+
+async def _finish_rewriting(server: Redis) -> bool:
+    """Wait for a rewrite that is under way. False if there is no append-only file."""
+    while True:
+        info = await server.info("persistence")
+        if not (info.get("aof_rewrite_in_progress") or info.get("aof_rewrite_scheduled")):
+            return bool(info.get("aof_enabled"))
+        await asyncio.sleep(0.1)
+
+
 def _timeouts(seconds: float) -> dict[str, Any]:
     return {"socket_timeout": seconds, "socket_connect_timeout": seconds}
 

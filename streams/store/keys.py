@@ -14,7 +14,7 @@ class Keys(NamedTuple):
 
     Attributes:
         classes: who is in which class, as `classes.py` describes.
-        erased: the SHA-1 of each erased learner's id.
+        erased: the keyed hash of each erased learner's id.
         withheld: in a replay's key space, what it keeps of learners whom live has erased.
         spaces: the plan of each key space that stands beside the live one. All share this key.
     """

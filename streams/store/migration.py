@@ -22,6 +22,8 @@ from streams.store.store import Store
 from streams.store.transaction import write_fields
 
 _ENTRIES_PER_PAGE = 48  # the history had a page for every so many entries, and a count in "n:…"
+_SHA_1_DIGITS = 40  # erased learners were remembered by such a hash
+_AT_ONCE = 5000
 
 Step = Callable[[Session], Awaitable[list[Command]]]
 """Reads a little, and says what to write."""
@@ -46,7 +48,7 @@ async def migrate(store: Store, partition: int, progressed: Callable[[], None]) 
     await shut_out_old_workers(store, partition)
     with suppress(_Overtaken):
         for name in await store.redis.execute_command("HKEYS", store.keys(partition).spaces):
-            space = Store(store.redis, store.prefix, store.origin, name.decode())
+            space = Store(store.redis, store.prefix, store.origin, store.secret, name.decode())
             await shut_out_old_workers(space, partition)
             with suppress(_Overtaken):
                 await _Migration(space, partition, progressed).run()
@@ -70,6 +72,10 @@ class _Migration:
         async for found in self._store.scan(self._history):
             if learners := [field[2:] for field in found if field.startswith(b"n:")]:
                 await self._commit(partial(self._ledgers, learners))
+        erased = await self._store.erased_hashes([self._partition])
+        unkeyed = [name for name in erased if len(name) == _SHA_1_DIGITS]
+        for at in range(0, len(unkeyed), _AT_ONCE):
+            await self._commit(partial(self._erased, unkeyed[at : at + _AT_ONCE]))
         await self._commit(self._withheld, last=True)
 
     async def _commit(self, step: Step, last: bool = False) -> None:
@@ -107,17 +113,21 @@ class _Migration:
         done = [*counters, *(field for own in fields.values() for field in own)]
         return [*write_fields(self._keys.ledgers, ledgers), ("HDEL", self._history, *done)]
 
+    async def _erased(self, unkeyed: list[str], session: Session) -> list[Command]:
+        key, rehash = self._keys.erased, self._store.secret.rehash
+        return [("SADD", key, *map(rehash, unkeyed)), ("SREM", key, *unkeyed)]
+
     async def _withheld(self, session: Session) -> list[Command]:
         """These were bare fingerprints. Logic 1, which their events fall under, reads no course."""
         key, widened = self._keys.withheld, {}
         hashes, values = await session.call(("HKEYS", key), ("HVALS", key))
         for name, joined in zip(hashes, values, strict=True):
-            widened[name] = (
+            widened[self._store.secret.rehash(name.decode())] = (
                 np.frombuffer(joined, f"S{FINGERPRINT_BYTES}")
                 .astype(f"S{IDENTITY_BYTES}")
                 .tobytes()
             )
-        return [*write_fields(key, widened), ("UNLINK", self._history)]
+        return [("DEL", key), *write_fields(key, widened), ("UNLINK", self._history)]
 
 
 def _ledger_fields(learner_id: str, history: bytes) -> dict[str, bytes]:

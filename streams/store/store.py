@@ -1,7 +1,7 @@
 """One key space in Redis: its transactions, and the reads that are made outside the stream."""
 
 from collections import Counter, deque
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from functools import cache
 from itertools import compress, starmap
@@ -14,12 +14,13 @@ from redis.asyncio import RedisCluster
 from kst_core.state.codec import is_merged
 from kst_core.state.ledger import ENTRY, Entries
 from streams.registry.journal import Origin
+from streams.registry.secret import Secret
 from streams.store import classes
 from streams.store.checkpoint import Checkpoint
 from streams.store.connection import Client, Session, open_session
 from streams.store.keys import LIVE, Keys, lua, state_field, state_key
 from streams.store.pages import in_order_of_arrival, page_owner, with_details
-from streams.store.transaction import Transaction, erased_hash
+from streams.store.transaction import Transaction
 
 _LEARNER, _LEDGER = lua(__package__, "learner"), lua(__package__, "pages", "ledger")
 _CLASS, _CLASS_IDS = lua(__package__, "class"), lua(__package__, "class_ids")
@@ -44,8 +45,11 @@ class Store:
         sharded: whether partitions are on different nodes, and so cannot share a transaction.
     """
 
-    def __init__(self, redis: Client, prefix: str, origin: Origin, name: str = LIVE) -> None:
-        self.redis, self.prefix, self.origin, self.name = redis, prefix, origin, name
+    def __init__(
+        self, redis: Client, prefix: str, origin: Origin, secret: Secret, name: str = LIVE
+    ) -> None:
+        self.redis, self.prefix, self.name = redis, prefix, name
+        self.origin, self.secret = origin, secret
         self.sharded = isinstance(redis, RedisCluster)
         self.keys = cache(self._keys)
 
@@ -58,7 +62,7 @@ class Store:
             yield self.begin(session)
 
     def begin(self, session: Session) -> Transaction:
-        return Transaction(session, self.origin, self.name, self.keys)
+        return Transaction(session, self.origin, self.secret, self.name, self.keys)
 
     async def checkpoints(self, partitions: Sequence[int]) -> list[Checkpoint]:
         pipeline = self.redis.pipeline(transaction=False)
@@ -79,12 +83,19 @@ class Store:
         pipeline = self.redis.pipeline(transaction=False)
         for learner_id, partition in homes.items():
             pipeline.execute_command(
-                "SISMEMBER", self.keys(partition).erased, erased_hash(learner_id)
+                "SISMEMBER", self.keys(partition).erased, self.secret.hash(learner_id)
             )
         return set(compress(homes, await pipeline.execute()))
 
+    async def erased_hashes(self, partitions: Iterable[int]) -> set[str]:
+        return {
+            member.decode()
+            for partition in partitions
+            async for member in self.redis.sscan_iter(self.keys(partition).erased, count=5000)
+        }
+
     async def learner(self, partition: int, course_id: str, learner_id: str) -> Stored:
-        call = partition, [state_field(course_id, learner_id), erased_hash(learner_id)]
+        call = partition, [state_field(course_id, learner_id), self.secret.hash(learner_id)]
         [(stored, state, erased)] = await self.run(_LEARNER, [call])
         return Stored(Checkpoint.decode(stored, self.origin, partition), state, bool(erased))
 
@@ -97,7 +108,9 @@ class Store:
             names = self.keys(partition)
             pipeline.execute_command("GET", names.checkpoint)
             pipeline.execute_command("HMGET", names.states, *starmap(state_field, own))
-            pipeline.execute_command("SMISMEMBER", names.erased, *(erased_hash(k[1]) for k in own))
+            pipeline.execute_command(
+                "SMISMEMBER", names.erased, *(self.secret.hash(k[1]) for k in own)
+            )
         replies, found = iter(await _answers_of(pipeline)), {}
         for partition in keys:
             checkpoint = Checkpoint.decode(next(replies), self.origin, partition)

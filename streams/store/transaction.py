@@ -6,17 +6,17 @@ checkpoint, so Redis refuses the commit of a worker whose read has been overtake
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from hashlib import sha1
 from itertools import chain, compress, islice
 from typing import Any, NamedTuple
 
 from kst_core.engine.step import Learners
 from kst_core.state.ledger import Entries
 from streams.registry.journal import Origin
+from streams.registry.secret import Secret
 from streams.store import classes
 from streams.store.checkpoint import Checkpoint
 from streams.store.connection import Command, Session
-from streams.store.keys import LIVE, Keys, lua, state_field
+from streams.store.keys import LIVE, Keys, lua, state_field, state_key
 from streams.store.pages import (
     Pages,
     detailed_identities,
@@ -27,6 +27,7 @@ from streams.store.pages import (
 )
 
 _ERASE = lua(__package__, "pages", "classes", "erase")
+_FIELDS = lua(__package__, "fields")
 _ENROL = lua(__package__, "classes", "enrol")
 
 
@@ -64,22 +65,22 @@ class NewEntries(NamedTuple):
 
 
 class Commit(NamedTuple):
-    """What one batch writes to one partition, besides its snapshot's checkpoint."""
+    """What one batch writes to one partition, besides its snapshot's checkpoint.
+
+    Attributes:
+        purged: the hashes of those whose erasure came from the archive, which has no ids for them.
+    """
 
     snapshot: Snapshot
     states: dict[tuple[str, str], bytes]
     entries: list[NewEntries]
     classes: dict[tuple[str, str], list[str]]
     erasures: list[str]
+    purged: Sequence[str] = ()
 
 
 class Overtaken(Exception):
     """Someone else has committed since a snapshot was read."""
-
-
-def erased_hash(learner_id: str) -> str:
-    """What is remembered of an erased learner."""
-    return sha1(learner_id.encode()).hexdigest()
 
 
 def write_fields(key: str, fields: Mapping[Any, bytes]) -> list[Command]:
@@ -90,8 +91,14 @@ class Transaction:
     """One `read`, and then at most one `commit`, in one key space."""
 
     def __init__(
-        self, session: Session, origin: Origin, space: str, keys: Callable[[int, str], Keys]
+        self,
+        session: Session,
+        origin: Origin,
+        secret: Secret,
+        space: str,
+        keys: Callable[[int, str], Keys],
     ) -> None:
+        self._hash = secret.hash
         self.session, self._origin, self._space, self._keys = session, origin, space, keys
 
     def keys(self, partition: int, space: str | None = None) -> Keys:
@@ -99,7 +106,7 @@ class Transaction:
 
     async def read(self, queries: Sequence[Query]) -> list[Snapshot | None]:
         """None for a partition that was written to meanwhile, or that needs a migration."""
-        readings = [_Reading(query, self.keys(query.partition)) for query in queries]
+        readings = [_Reading(query, self.keys(query.partition), self._hash) for query in queries]
         fence = [reading.keys.checkpoint for reading in readings]
         busy = [reading for reading in readings if reading.query.learner_ids]
 
@@ -157,12 +164,43 @@ class Transaction:
             raise Overtaken
         return list(found)
 
+    async def meet_purged(self, snapshot: Snapshot, query: Query, hashes: list[str]) -> list[str]:
+        """Take in erasures from the archive. Returns those of the hashes that are new."""
+        distinct = dict.fromkeys(hashes)
+        snapshot.learners.erased |= {w for w in set(query.learner_ids) if self._hash(w) in distinct}
+        erased = self.keys(snapshot.partition).erased
+        [known] = await self.session.call(("SMISMEMBER", erased, *distinct))
+        return [name for name, old in zip(distinct, known, strict=True) if not old]
+
+    async def left_behind(self, snapshot: Snapshot, purged: Sequence[str]) -> list[str]:
+        """The erased learners who still have a state, because the archive could not name them.
+
+        A backup from before their erasure has one, and so has a rebuild that a purge overtook.
+        """
+        keys, cursor, found, new = self.keys(snapshot.partition), b"0", set[str](), set(purged)
+        while True:
+            [(cursor, fields)] = await self.session.call(
+                ("EVAL", _FIELDS, len(keys), *keys, cursor)
+            )
+            ids = {self._hash(who := state_key(name.decode())[1]): who for name in fields}
+            if ids:
+                [known] = await self.session.call(("SMISMEMBER", keys.erased, *ids))
+                found.update(compress(ids.values(), known), map(ids.__getitem__, ids.keys() & new))
+            if cursor == b"0":
+                return sorted(found)
+
     async def commit(self, commits: Sequence[Commit]) -> bool:
         """Write all the commits or, if a watched key has changed since the read, none."""
         commands = [command for commit in commits for command in self.writes(commit)]
         for commit in commits:
             if commit.erasures:
                 commands += await self._erasures(commit)
+            if commit.purged:
+                keys = self.keys(commit.snapshot.partition)
+                commands += (
+                    ("SADD", keys.erased, *commit.purged),
+                    ("HDEL", keys.withheld, *commit.purged),
+                )
         checkpoints = (
             (self.keys(snapshot.partition).checkpoint, snapshot.checkpoint.encode())
             for snapshot, *_ in commits
@@ -188,17 +226,22 @@ class Transaction:
             _, others = await self.session.call(("WATCH", listing), ("HKEYS", listing))
             places |= {self.keys(partition, name.decode()): "withhold" for name in others}
         return [
-            ("EVAL", _ERASE, len(keys), *keys, how, *_names_of(who, courses))
+            ("EVAL", _ERASE, len(keys), *keys, how, *self._names_of(who, courses))
             for who in commit.erasures
             for keys, how in places.items()
         ]
+
+    def _names_of(self, learner_id: str, course_ids: Iterable[str]) -> list[str | bytes]:
+        """All that a learner is stored under, as the script `erase` takes it."""
+        states = (state_field(course_id, learner_id) for course_id in course_ids)
+        return [learner_id, self._hash(learner_id), classes.prefix("learner", learner_id), *states]
 
 
 class _Reading:
     """One query on its way through two round trips. The first says which pages the second needs."""
 
-    def __init__(self, query: Query, keys: Keys) -> None:
-        self.query, self.keys = query, keys
+    def __init__(self, query: Query, keys: Keys, hash_of: Callable[[str], str]) -> None:
+        self.query, self.keys, self._hash = query, keys, hash_of
         self.learners, self.pages = Learners(stored_elsewhere=True), Pages((), (), {})
         self._wanted = list(dict.fromkeys(zip(query.course_ids, query.learner_ids, strict=True)))
         self._learner_ids = list(dict.fromkeys(query.learner_ids))
@@ -219,7 +262,7 @@ class _Reading:
         self.pages = Pages(self.query.learner_ids, self.query.fingerprints, directories)
         commands: list[Command] = [("HMGET", self.keys.ledgers, *self.pages.fields)]
         if self._stateless:
-            commands.append(("SMISMEMBER", self.keys.erased, *map(erased_hash, self._stateless)))
+            commands.append(("SMISMEMBER", self.keys.erased, *map(self._hash, self._stateless)))
         return commands
 
     def take_pages(self, replies: Iterator[Any]) -> None:
@@ -227,9 +270,3 @@ class _Reading:
         self.learners.seen = self.pages.seen()
         if self._stateless:
             self.learners.erased = set(compress(self._stateless, next(replies)))
-
-
-def _names_of(learner_id: str, course_ids: Iterable[str]) -> list[str | bytes]:
-    """All that a learner is stored under, as the script `erase` takes it."""
-    states = (state_field(course_id, learner_id) for course_id in course_ids)
-    return [learner_id, erased_hash(learner_id), classes.prefix("learner", learner_id), *states]

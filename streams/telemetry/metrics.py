@@ -62,6 +62,7 @@ class Metrics(Collector):
         yield GaugeMetricFamily("kst_tutor_refit_interval_seconds", "The setting.", interval)
         if self._status:
             yield from _lag(self._status)
+            yield from _erasures(self._status)
             yield from self._models(self._status)
 
     def _models(self, status: Status) -> Iterator[Metric]:
@@ -92,6 +93,15 @@ def _lag(status: Status) -> Iterator[Metric]:
         seconds.add_metric(label, partition["lag"]["seconds"])
         rebuild.add_metric(label, max(0, partition["published"] - partition["applied"]))
     yield from (records, seconds, rebuild)
+
+
+def _erasures(status: Status) -> Iterator[Metric]:
+    for name, meaning, value in (
+        ("erasures_pending", "Erased learners still in Kafka.", status["erasures"]["pending"]),
+        ("purge_overdue", "1 if their deadline is at risk.", status["erasures"]["overdue"]),
+        ("topics_kept_too_long", "Outputs that outlast it.", len(status["kept_too_long"])),
+    ):
+        yield GaugeMetricFamily(f"kst_tutor_{name}", meaning, int(value))
 
 
 def _gauge(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:

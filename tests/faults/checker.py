@@ -14,7 +14,6 @@ from functools import cache
 
 import redis
 from aiokafka.partitioner import murmur2
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, TopicPartition
 
 from kst_core.engine import outputs
 from kst_core.engine.step import Learners, step
@@ -24,6 +23,7 @@ from kst_core.state.ledger import ENTRY, IDENTITY_BYTES
 from streams.pipeline.decode import decode
 from streams.registry.versions import Activation
 from streams.system import connect
+from tests.traces import whole_topic
 
 
 @dataclass
@@ -34,24 +34,6 @@ class Verdict:
     stale_writes: int = 0
     erased_returned: int = 0
     stalls: int = 0
-
-
-def whole_topic(kafka, topic):
-    """Every committed message, each partition's in order."""
-    own = {"group.id": "checker", "enable.auto.commit": False, "enable.partition.eof": True}
-    consumer = Consumer(kafka | own | {"fetch.queue.backoff.ms": 10})
-    try:
-        unread = set(consumer.list_topics(topic, 60).topics[topic].partitions)
-        consumer.assign([TopicPartition(topic, p, OFFSET_BEGINNING) for p in unread])
-        while unread:
-            for message in consumer.consume(10_000, 0.05):
-                if not message.error():
-                    if message.partition() in unread:
-                        yield message
-                elif message.error().code() == KafkaError._PARTITION_EOF:
-                    unread.discard(message.partition())
-    finally:
-        consumer.close()
 
 
 class Offline:

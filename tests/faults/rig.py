@@ -14,9 +14,9 @@ from confluent_kafka.admin import AdminClient, NewPartitions
 
 from streams.local.process import free_port
 from streams.local.servers import worker
-from tests.faults.checker import whole_topic
 from tests.faults.load import course
 from tests.harness import eventually
+from tests.traces import whole_topic
 
 STALL_SECONDS = 90
 

@@ -32,7 +32,7 @@ class Live:
         self.system = system
         self.redis = system.store.redis
         self.partitions = list(range(system.store.origin.homes))
-        self._feed = Feed(consumer, system.topics.responses, self.offsets)
+        self._feed = Feed(consumer, system.topics.responses, system.archive, self.offsets)
 
     async def offsets(self, partitions):
         return [mark.offset for mark in await self.system.store.checkpoints(partitions)]

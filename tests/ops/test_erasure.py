@@ -1,5 +1,3 @@
-from hashlib import sha1
-
 import pytest
 
 from kst_core.errors import TutorError
@@ -76,7 +74,7 @@ async def test_a_key_space_cannot_go_live_short_of_an_erasure(live):
 
 async def test_a_switch_does_not_lose_a_learner_whom_live_wrongly_lists_as_erased(live):
     await live.apply(answers(50))
-    await live.redis.sadd(live.keys(GONE).erased, sha1(GONE.encode()).hexdigest())
+    await live.redis.sadd(live.keys(GONE).erased, live.system.store.secret.hash(GONE))
     assert not (await live.replay()).match
     with pytest.raises(TutorError, match="whom the log does not erase"):
         await switch(live.system, "again", quiet)

@@ -2,7 +2,7 @@ import socket
 
 import pytest
 
-from tests.faults.checker import whole_topic
+from tests.traces import whole_topic
 from tests.web.conftest import COURSE, Site, event
 
 

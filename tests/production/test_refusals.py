@@ -20,9 +20,9 @@ from confluent_kafka.admin import (
 )
 
 from streams.local.stack import local_stack
-from tests.faults.checker import whole_topic
 from tests.harness import Deployment, eventually, own_redis
 from tests.integration.platform import COURSE, answers, assert_mastery_follows
+from tests.traces import whole_topic
 
 KEYED = {"partitioner": "murmur2_random"}
 

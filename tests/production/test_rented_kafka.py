@@ -70,7 +70,7 @@ async def test_under_zookeeper_topics_are_created_whichever_broker_is_asked(depl
     eventually(lambda: len(admin.list_topics(timeout=30).brokers) == 3)
     for n in range(6):
         async with open_cluster(deployment.settings) as client:
-            found = await create_missing(client, Topics(f"first{n}").wanted(1))
+            found = await create_missing(client, Topics(f"first{n}").wanted(1, 30 * 86_400))
         assert {topic.replicas for topic in found.values()} == {3}
     Traffic(deployment).assert_exact()
 

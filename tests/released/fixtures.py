@@ -25,7 +25,7 @@ async def restore(deployment):
     """Every record gets its old offset. Only the topics' ids differ, which Kafka chooses."""
     topics = Topics(deployment.prefix)
     async with open_cluster(deployment.settings) as client:
-        found = await create_missing(client, topics.wanted(PARTITIONS))
+        found = await create_missing(client, topics.wanted(PARTITIONS, 30 * 86_400))
     origin = json.loads(released()["topics"]["marks"][0][-1])
 
     def renamed(text):

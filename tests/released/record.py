@@ -20,8 +20,8 @@ import redis
 from confluent_kafka import Producer
 
 from streams.local.stack import local_stack
-from tests.faults.checker import whole_topic
 from tests.harness import Deployment, eventually
+from tests.traces import whole_topic
 
 HERE = Path(__file__).parent.resolve()
 SKILLS = 60  # more than the 56 from which the release rounds a state

@@ -20,10 +20,10 @@ from streams.registry.versions import Upgrade
 from streams.replay.tasks import drop, switch, verify
 from streams.store.migration import migrate
 from streams.system import connect
-from tests.faults.checker import whole_topic
 from tests.harness import eventually
 from tests.ops.live import Live, quiet
 from tests.released.fixtures import PARTITIONS, released, restore, restore_redis
+from tests.traces import whole_topic
 
 OUTPUTS = "mastery", "recommendations", "convergence", "rejected"
 LAPSED = {"exact": {"s1"}}  # mastered in the release, although the last two answers were wrong

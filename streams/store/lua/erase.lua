@@ -1,9 +1,9 @@
--- ARGV: 'erase' or 'withhold', a learner, the SHA-1 of that id, the prefix of the learner's members
+-- ARGV: 'erase' or 'withhold', a learner, the hash of that id, the prefix of the learner's members
 -- of CLASSES, then the learner's state fields.
 -- Deletes the learner from one key space. A replay that has yet to meet the erasure in the log
 -- withholds the learner: it keeps what tells their events apart, to count duplicates as live did.
 local how, learner, hash = ARGV[1], ARGV[2], ARGV[3]
-if redis.call('SISMEMBER', ERASED, hash) == 1 then return end
+if how == 'withhold' and redis.call('SISMEMBER', ERASED, hash) == 1 then return end
 
 local entries, page_fields, detail_fields = ledger_of(learner)
 for _, fields in ipairs({ page_fields, detail_fields, { 'pages:' .. learner } }) do

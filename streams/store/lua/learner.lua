@@ -1,4 +1,4 @@
--- ARGV: a state's field, and the SHA-1 of its learner's id. Returns {checkpoint, state, erased}.
+-- ARGV: a state's field, and the hash of its learner's id. Returns {checkpoint, state, erased}.
 return {
   redis.call('GET', CHECKPOINT),
   redis.call('HGET', STATES, ARGV[1]),

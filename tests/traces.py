@@ -1,5 +1,7 @@
 """Everything that Kafka and Redis hold under a prefix, decoded with none of the product's code."""
 
+from typing import NamedTuple
+
 import redis
 import zstandard
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, TopicPartition
@@ -7,12 +9,25 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, TopicPartiti
 INTERNAL = "responses", "archive", "models", "marks"
 
 
-def whole_topic(kafka, topic):
+class Kept(NamedTuple):
+    """A message that can be pickled."""
+
+    partition: int
+    offset: int
+    timestamp: int
+    value: bytes | None
+
+    @classmethod
+    def of(cls, message):
+        return cls(message.partition(), message.offset(), message.timestamp()[1], message.value())
+
+
+def whole_topic(kafka, topic, partitions=None):
     """Every committed message, each partition's in order."""
     own = {"group.id": "checker", "enable.auto.commit": False, "enable.partition.eof": True}
     consumer = Consumer(kafka | own | {"fetch.queue.backoff.ms": 10, "fetch.wait.max.ms": 20})
     try:
-        unread = set(consumer.list_topics(topic, 60).topics[topic].partitions)
+        unread = set(partitions or consumer.list_topics(topic, 60).topics[topic].partitions)
         consumer.assign([TopicPartition(topic, p, OFFSET_BEGINNING) for p in unread])
         while unread:
             for message in consumer.consume(10_000, 0.05):
@@ -36,9 +51,9 @@ def in_kafka(deployment, topics=INTERNAL):
             yield b" ".join([message.key() or b"", value, repr(message.headers()).encode()])
 
 
-def in_redis(deployment):
+def in_redis(deployment, server=None):
     """The bytes of each key with its contents."""
-    server = redis.Redis.from_url(deployment.env["KST_TUTOR_REDIS"])
+    server = server or redis.Redis.from_url(deployment.env["KST_TUTOR_REDIS"])
     read = {
         b"hash": lambda key: [part for pair in server.hgetall(key).items() for part in pair],
         b"set": server.smembers,

@@ -16,6 +16,8 @@ tests:
       - {series: 'kst_tutor_refit_age_seconds{job="good", course="c"}', values: 4000x30}
       - {series: 'kst_tutor_refit_failed{job="good", course="c"}', values: 0x30}
       - {series: 'kst_tutor_refit_interval_seconds{job="good"}', values: 3600x30}
+      - {series: 'kst_tutor_purge_overdue{job="good"}', values: 0x30}
+      - {series: 'kst_tutor_topics_kept_too_long{job="good"}', values: 0x30}
 
       - {series: 'kst_tutor_ready{job="bad", instance="b"}', values: 0x30}
       - {series: 'process_start_time_seconds{job="bad", instance="b"}', values: 0+60x30}
@@ -28,6 +30,8 @@ tests:
       - {series: 'kst_tutor_refit_age_seconds{job="bad", course="c"}', values: 20000x30}
       - {series: 'kst_tutor_refit_failed{job="bad", course="c"}', values: 1x30}
       - {series: 'kst_tutor_refit_interval_seconds{job="bad"}', values: 3600x30}
+      - {series: 'kst_tutor_purge_overdue{job="bad"}', values: 1x30}
+      - {series: 'kst_tutor_topics_kept_too_long{job="bad"}', values: 0x30}
 
       - {series: 'kst_tutor_lag_seconds{job="rebuilding"}', values: 86400x30}
       - {series: 'kst_tutor_rebuild_records{job="rebuilding"}', values: 500x30}
@@ -44,6 +48,7 @@ tests:
           - {labels: '{alertname="TutorRequestsFailing", job="bad"}', value: 1}
           - {labels: '{alertname="TutorRefitOverdue", job="bad"}', value: 1}
           - {labels: '{alertname="TutorRefitFailed", job="bad"}', value: 1}
+          - {labels: '{alertname="TutorErasureAtRisk", job="bad"}', value: 1}
           - {labels: '{alertname="TutorRebuilding", job="rebuilding"}', value: 1}
 
   - name: silence is an alert

@@ -89,3 +89,11 @@ groups:
         annotations:
           summary: "The last refit of {{ $labels.course }} failed. `kst-tutor status` has the error."
           runbook: docs/operations.md#bad-refit
+
+      - alert: TutorErasureAtRisk
+        expr: max by (job) (kst_tutor_purge_overdue + kst_tutor_topics_kept_too_long) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Kafka may keep an erased learner past the deadline. `kst-tutor status` says why.
+          runbook: docs/operations.md#erasure

@@ -40,8 +40,11 @@ def erasures(system: System, checkpoints: Sequence[Checkpoint]) -> Erasures:
 
 
 def waiting_order(system: System) -> Purge | None:
+    """None if a purge by an operator has dealt with it."""
     order, done = system.journal.ordered_purge, system.journal.last_purge
-    return order if order and not (done and done.at >= order.at) else None
+    if order and done and (done.at >= order.at or done.traces == order.traces):
+        return None
+    return order
 
 
 def due_at(system: System, order: Purge) -> float:

@@ -242,6 +242,8 @@ async def _records_at(
     consumer: AIOKafkaConsumer, place: TopicPartition, offsets: set[int]
 ) -> AsyncIterator[list[ConsumerRecord]]:
     """In order, without fetching the long stretches that lie between them."""
+    if not offsets:  # a partition that is assigned and never sought fails a later fetch
+        return
     consumer.assign([place])
     position = 0
     for offset in sorted(offsets):

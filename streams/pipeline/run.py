@@ -143,7 +143,7 @@ class Pipeline:
                 batch.activate(record, order, await self._models.vouch_for(order), snapshot)
         homes = {who: home(who.encode(), store.origin.homes) for who in batch.quoted}
         erased = await store.erased_among(homes) | snapshot.learners.erased if homes else set()
-        commit = batch.finish(snapshot, unquotable=erased)
+        commit = batch.finish(snapshot, erased)
         if batch.fetch.leaves_archive:
             commit.erasures.extend(await transaction.left_behind(snapshot, commit.purged))
         return commit

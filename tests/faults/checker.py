@@ -7,12 +7,14 @@ and reads Redis's hashes directly.
 
 import asyncio
 import json
+import pickle
+import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
+from itertools import chain
 
-import redis
 from aiokafka.partitioner import murmur2
 
 from kst_core.engine import outputs
@@ -23,7 +25,7 @@ from kst_core.state.ledger import ENTRY, IDENTITY_BYTES
 from streams.pipeline.decode import decode
 from streams.registry.versions import Activation
 from streams.system import connect
-from tests.traces import whole_topic
+from tests.traces import Kept, in_kafka, in_redis, whole_topic
 
 
 @dataclass
@@ -33,7 +35,20 @@ class Verdict:
     conflicting_repeats: int = 0
     stale_writes: int = 0
     erased_returned: int = 0
+    unpurged: int = 0
     stalls: int = 0
+
+
+def whole_log(deployment):
+    """What purges have dropped from the log, as they saved it, and then what it still has."""
+    reached, saved = Counter(), (deployment.folder / "dropped").glob("*.pickle")
+    in_order = sorted(saved, key=lambda path: path.stat().st_mtime_ns)
+    dropped = chain.from_iterable(pickle.loads(path.read_bytes()) for path in in_order)
+    left = map(Kept.of, whole_topic(deployment.kafka, f"{deployment.prefix}.responses"))
+    for message in chain(dropped, left):
+        if message.offset >= reached[message.partition]:
+            reached[message.partition] = message.offset + 1
+            yield message
 
 
 class Offline:
@@ -57,27 +72,27 @@ class Offline:
         self.models = asyncio.run(_all_models(deployment.settings))
         self._active = [{} for _ in range(homes)]
         self._home = cache(lambda learner: (murmur2(learner.encode()) & 0x7FFFFFFF) % homes)
-        for message in whole_topic(deployment.kafka, f"{deployment.prefix}.responses"):
-            self.inputs[message.partition()] += 1
+        for message in whole_log(deployment):
+            self.inputs[message.partition] += 1
             if not self._take(message):
-                self.outputs[f"rejected-{message.partition()}-{message.offset()}"] = None
+                self.outputs[f"rejected-{message.partition}-{message.offset}"] = None
 
     def _take(self, message):
         """False if the record is to be rejected."""
-        match event := decode(message.value()):
+        match event := decode(message.value):
             case Rejection():
                 return False
             case Activation():
-                return self._activate(message.partition(), event.model_dump())
-        if self._home(event["learner_id"]) != message.partition():
+                return self._activate(message.partition, event.model_dump())
+        if self._home(event["learner_id"]) != message.partition:
             return True
         self.at_home.add((event["learner_id"], event["event_id"]))
         if "relay" in event:
             self.relayed.add(event["relay"].encode())
         if not event.get("occurred_at"):
-            event["occurred_at"] = datetime.fromtimestamp(message.timestamp()[1] / 1000, UTC)
+            event["occurred_at"] = datetime.fromtimestamp(message.timestamp / 1000, UTC)
             event["untimed"] = event.get("type", "response") != "response"
-        result = step(self._active[message.partition()], self.learners, EventColumns.of([event]))
+        result = step(self._active[message.partition], self.learners, EventColumns.of([event]))
         self.relays.update(relay.encode() for _, relay in result.relays)
         for applied in result.applied:
             self.answers[event["learner_id"]] += len(applied.entries.rows)
@@ -103,13 +118,14 @@ async def _all_models(settings):
         return {n: await system.catalog.model(n) for n in list(system.journal.versions.by_number)}
 
 
-def check(deployment, homes, delivered):
+def check(deployment, server, homes, delivered):
     """The verdict, and some totals that show how much was checked."""
     offline = Offline(deployment, homes)
     verdict = Verdict(lost=len(delivered - offline.at_home) + len(offline.relays - offline.relayed))
     verdict.conflicting_repeats = len(offline.relayed - offline.relays)
     repeats = _check_outputs(deployment, offline, verdict)
-    counts = _check_redis(deployment, offline, verdict)
+    counts = _check_redis(deployment, server, offline, verdict)
+    verdict.unpurged = _unpurged(deployment, server, offline.learners.erased)
     erased, versions = len(offline.learners.erased), len(offline.models)
     counts |= {"relays": len(offline.relays), "late backfills": len(offline.optional) // 2}
     return verdict, counts | {"repeated outputs": repeats, "erased": erased, "versions": versions}
@@ -145,8 +161,15 @@ def _unlocked(statuses):
     return {skill: status for skill, status in statuses.items() if status != "locked"}
 
 
-def _check_redis(deployment, offline, verdict):
-    server = redis.Redis.from_url(deployment.env["KST_TUTOR_REDIS"])
+def _unpurged(deployment, server, erased):
+    """How many erased learners are named anywhere. JSON may escape the letters with accents."""
+    named = set()
+    for held in chain(in_kafka(deployment), in_redis(deployment, server)):
+        named.update(re.findall(rb"ve (\d+)!", held))
+    return len(erased & {f"élève {int(number)}!" for number in named})
+
+
+def _check_redis(deployment, server, offline, verdict):
     states, entries, counts, members = {}, {}, Counter(), set()
     for partition, inputs in offline.inputs.items():
         base = f"{deployment.prefix}:{{{partition}}}:live"

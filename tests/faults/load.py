@@ -101,7 +101,7 @@ class Load(threading.Thread):
         learner = int(self.learners * draw.random() ** 2)  # a few have very long histories
         event = {
             "event_id": f"{draw.getrandbits(64):x}",
-            "learner_id": f"élève {learner}",
+            "learner_id": f"élève {learner}!",
             "course_id": draw.choice(["algebra", "algebra", "biology"]),
         }
         if draw.random() < 0.02:  # ids that repeat, within a course and across courses
@@ -131,7 +131,7 @@ class Load(threading.Thread):
         if learner // 4 % 5 == 2 and draw.random() < 0.3:
             return {
                 "type": "merge",
-                "from_learner": f"élève {learner // 4 * 4 + draw.randrange(4)}",
+                "from_learner": f"élève {learner // 4 * 4 + draw.randrange(4)}!",
             }
         classes = draw.sample(["7a", "7b", 'club "é"\n'], draw.randrange(3))
         return draw.choice(

@@ -1,20 +1,21 @@
 """Workers on a Kafka and Redis of their own, and the things that can go wrong with them."""
 
 import json
-import shutil
+import os
 import signal
+import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
-import redis
 from confluent_kafka import Consumer, ConsumerGroupTopicPartitions, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewPartitions
 
 from streams.local.process import free_port
 from streams.local.servers import worker
 from tests.faults.load import course
+from tests.faults.servers import Servers
 from tests.harness import eventually
 from tests.traces import whole_topic
 
@@ -23,10 +24,10 @@ STALL_SECONDS = 90
 
 class Rig:
     def __init__(self, stack, deployment, workers=3):
-        self.stack, self.deployment = stack, deployment
+        self.servers, self.deployment = Servers(stack, deployment), deployment
         self.topic = f"{deployment.prefix}.responses"
         self.homes = self.partitions = deployment.settings.partitions
-        self.redis = redis.Redis.from_url(deployment.env["KST_TUTOR_REDIS"])
+        (deployment.folder / "dropped").mkdir()
         self.stalls, self.frozen = 0, None
         self._editions = count(1)
         for course_id in "algebra", "biology":
@@ -70,29 +71,56 @@ class Rig:
         self._await_workers()
 
     def restart_broker(self):
-        self.stack.kafka.stop(signal.SIGKILL)
-        self.stack.kafka.start().wait_ready()
+        broker = self.servers.next_broker()
+        broker.stop(signal.SIGKILL)
+        broker.start().wait_ready()
+
+    def lose_broker(self, how):
+        """One of three is away until the others have taken over, and the stream has moved on."""
+        self._lose(self.servers.next_broker(), how)
 
     def restart_redis(self):
-        self.stack.redis.stop(signal.SIGKILL)
-        self.stack.redis.start().wait_ready()
+        process = self.servers.primary.process
+        process.stop(signal.SIGKILL)
+        process.start().wait_ready()
+
+    def lose_redis_primary(self, how):
+        self._lose(self.servers.primary.process, how)
 
     def roll_back_redis(self):
         """Take a backup, let the workers get past it, and restore it."""
-        folder = self.stack.redis.log.parent
-        self.redis.save()
+        self.servers.back_up(node := self.servers.primary)
         self.await_progress()
         time.sleep(1.5)  # the published marks are now ahead of the backup too
-        self.stack.redis.stop(signal.SIGKILL)
-        shutil.rmtree(folder / "appendonlydir")
-        (folder / "appendonlydir").mkdir()
-        (folder / "dump.rdb").rename(folder / "appendonlydir" / "appendonly.aof.1.base.rdb")
-        manifest = "file appendonly.aof.1.base.rdb seq 1 type b\n"
-        (folder / "appendonlydir" / "appendonly.aof.manifest").write_text(manifest)
-        self.stack.redis.start().wait_ready()
+        self.servers.restore(node)
 
     def flush_redis(self):
-        self.redis.flushall()
+        self.servers.primary.flushall(asynchronous=True)
+
+    def fill_redis(self):
+        node = self.servers.primary
+        node.config_set("maxmemory", 1)
+        time.sleep(5)
+        node.config_set("maxmemory", 0)
+
+    def purge(self):
+        """It may fail like any command while the servers are still recovering."""
+        assert any(self._start_purge().wait(600) == 0 for _ in range(3))
+
+    def kill_purge_at(self, step):
+        assert any(self._start_purge(f"SIGKILL {step}").wait(600) == -9 for _ in range(3))
+
+    def freeze_purge_at(self, step):
+        """It wakes after another purge has removed learners of whom it knows nothing."""
+        stale = self._start_purge(f"SIGSTOP {step}")
+        try:
+            assert os.WIFSTOPPED(os.waitpid(stale.pid, os.WUNTRACED)[1])
+            self.await_progress()
+            self.purge()
+            stale.send_signal(signal.SIGCONT)
+            stale.wait(600)
+        finally:
+            stale.kill()
 
     def activate_two_at_once(self):
         paths = [self.deployment.folder / f"edition-{n}.json" for n in range(2)]
@@ -161,7 +189,7 @@ class Rig:
 
     def _reached(self, ends):
         keys = [f"{self.deployment.prefix}:{{{p}}}:live:mark" for p in range(len(ends))]
-        marks = _patiently(self.redis.mget, keys)
+        marks = _patiently(lambda: self.servers.primary.mget(keys))
         offsets = [json.loads(mark)["offset"] if mark else 0 for mark in marks]
         return all(offset >= end for offset, end in zip(offsets, ends, strict=True))
 
@@ -174,6 +202,24 @@ class Rig:
                 self.stalls += 1
                 return
             time.sleep(0.1)
+
+    def _lose(self, process, how):
+        if how == "killed":
+            process.stop(signal.SIGKILL)
+        else:
+            process.signal(signal.SIGSTOP)
+        time.sleep(4)
+        self.await_progress()
+        if how == "killed":
+            process.start().wait_ready()
+        else:
+            process.signal(signal.SIGCONT)
+
+    def _start_purge(self, trap=""):
+        own = {"TRAP": trap, "DROPPED": str(self.deployment.folder / "dropped")}
+        env = os.environ | self.deployment.env | own
+        program = sys.executable, "-m", "tests.faults.purge"
+        return subprocess.Popen(program, env=env, stdout=subprocess.DEVNULL)
 
     def _spring(self, signal_name, step):
         victim = self.workers.pop(0)

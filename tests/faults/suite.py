@@ -8,12 +8,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from streams.local.stack import local_stack
+from tests.faults import purge
 from tests.faults.checker import check
 from tests.faults.load import Load
 from tests.faults.rig import Rig
 from tests.faults.worker import STEPS
 from tests.harness import Deployment
 
+LOSSES = "killed", "frozen"
 ONCE = [(Rig.add_partition,), (Rig.publish_everything_again,)]
 REPEATABLE = [
     *((Rig.kill_at, step) for step in STEPS),
@@ -24,9 +26,15 @@ REPEATABLE = [
     (Rig.restart_redis,),
     (Rig.roll_back_redis,),
     (Rig.flush_redis,),
+    (Rig.purge,),
     (Rig.reset_group_offsets, "earliest"),
     (Rig.reset_group_offsets, "latest"),
 ]
+REPLICATED = [
+    *((lose, how) for lose in (Rig.lose_broker, Rig.lose_redis_primary) for how in LOSSES),
+    (Rig.fill_redis,),
+]
+PURGES = [*((Rig.kill_purge_at, step) for step in purge.STEPS), (Rig.freeze_purge_at, "copying")]
 
 
 @contextmanager
@@ -40,8 +48,11 @@ def rigged(stack, folder, workers=3, **env):
         yield Rig(stack, deployment, workers)
 
 
-def run(rig, faults, rate, learners, at_least=0, seed=0):
-    """Inject the faults one by one, each once the last has been survived."""
+def run(rig, faults, rate, learners, at_least=0, seed=0, purged=True):
+    """Inject the faults one by one, each once the last has been survived.
+
+    If `purged`, the check is of a Redis that was rebuilt from the archive of a last purge.
+    """
     load = Load(rig.deployment.kafka, rig.topic, 5_000_000, rate, learners, seed)
     load.start()
     try:
@@ -49,6 +60,7 @@ def run(rig, faults, rate, learners, at_least=0, seed=0):
         for fault, *arguments in faults:
             began = time.monotonic()
             fault(rig, *arguments)
+            rig.servers.await_health()
             rig.await_progress()
             took = f"{time.monotonic() - began:5.1f} s, {load.sent:9,} events"
             print(f"{took}: {fault.__name__}", *arguments, file=sys.stderr, flush=True)
@@ -61,21 +73,31 @@ def run(rig, faults, rate, learners, at_least=0, seed=0):
     for course_id in "algebra", "biology":
         rig.deployment.run("model", "pin", course_id)
     rig.drain()
+    if purged:
+        rig.purge()
+        rig.flush_redis()
+        rig.drain()
     rig.stop_workers()
-    verdict, totals = check(rig.deployment, rig.homes, load.delivered)
+    verdict, totals = check(rig.deployment, rig.servers.primary, rig.homes, load.delivered)
     verdict.stalls = rig.stalls
     return verdict, totals | {"events": load.sent, "aborted transactions": load.aborted}
 
 
 def long_form():
-    faults = [*REPEATABLE * 3, *ONCE, *((Rig.freeze_at, step) for step in STEPS)]
+    faults = [
+        *REPEATABLE * 2,
+        *REPLICATED * 3,
+        *PURGES,
+        *ONCE,
+        *((Rig.freeze_at, step) for step in STEPS),
+    ]
     random.Random(1).shuffle(faults)
     with (
         tempfile.TemporaryDirectory() as folder,
-        local_stack(Path(folder)) as stack,
+        local_stack(Path(folder), brokers=3) as stack,
         rigged(stack, Path(folder), KST_TUTOR_REFIT_INTERVAL="60") as rig,
     ):
-        verdict, totals = run(rig, faults, rate=2500, learners=20_000, at_least=1_000_000)
+        verdict, totals = run(rig, faults, rate=600, learners=20_000, at_least=1_000_000)
     print(f"{len(faults)} faults: {verdict}\n{totals}")
     return any(vars(verdict).values())
 

@@ -14,7 +14,7 @@ def stack(tmp_path_factory):
 
 
 def test_nothing_is_lost_or_counted_twice_under_every_kind_of_fault(stack, tmp_path):
-    """The long form kills at more steps, and also resets offsets forward."""
+    """The long form has replicas, kills at more steps, and also resets offsets forward."""
     like_others = "read", "computed", "committed", "latest"
     faults = [fault for fault in [*ONCE, *REPEATABLE] if fault[-1] not in like_others]
     with rigged(stack, tmp_path, KST_TUTOR_REFIT_INTERVAL="20") as rig:
@@ -28,14 +28,17 @@ def test_nothing_is_lost_or_counted_twice_under_every_kind_of_fault(stack, tmp_p
 @pytest.mark.slow
 def test_the_checker_notices_when_duplicates_are_applied(stack, tmp_path):
     with rigged(stack, tmp_path, workers=1, SABOTAGE="deduplication") as rig:
-        verdict, _ = run(rig, [(Rig.publish_everything_again,)], rate=400, learners=50)
+        verdict, _ = run(
+            rig, [(Rig.publish_everything_again,)], rate=400, learners=50, purged=False
+        )
     assert verdict.applied_twice > 0
     assert verdict.conflicting_repeats > 0
+    assert verdict.unpurged > 0
 
 
 @pytest.mark.slow
 def test_the_checker_notices_when_a_stale_worker_commits(stack, tmp_path):
     """The stale commit comes last of all. Later events could happen to mend what it does."""
     with rigged(stack, tmp_path, workers=2, SABOTAGE="offset check") as rig:
-        verdict, _ = run(rig, [(Rig.freeze_to_the_end,)], rate=400, learners=8)
+        verdict, _ = run(rig, [(Rig.freeze_to_the_end,)], rate=400, learners=8, purged=False)
     assert verdict.stale_writes > 0

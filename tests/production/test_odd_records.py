@@ -91,7 +91,9 @@ async def test_a_batch_of_many_large_events_is_applied_in_parts(live):
     with pytest.MonkeyPatch.context() as patch:
         finish = batch.Batch.finish
         patch.setattr(
-            batch.Batch, "finish", lambda b, s: sizes.append(len(b.fetch.records)) or finish(b, s)
+            batch.Batch,
+            "finish",
+            lambda b, *rest: sizes.append(len(b.fetch.records)) or finish(b, *rest),
         )
         await live.apply()
     assert max(sizes) < 60

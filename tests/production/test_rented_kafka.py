@@ -157,7 +157,17 @@ def test_a_user_with_few_rights_is_told_what_goes_unchecked(strict, deployment):
     bindings = [AclBinding(kind, *whose, what, AclPermissionType.ALLOW) for kind, what in rights]
     for granted in admin.create_acls(bindings).values():
         granted.result(30)
-    Traffic(deployment).worker.stop()
+    worker = Traffic(deployment).worker
+    erase = "learner", "erase", "learner 1", "--now"
+    for right in (
+        (ResourceType.TRANSACTIONAL_ID, AclOperation.WRITE),
+        (ResourceType.TOPIC, AclOperation.DELETE),
+    ):
+        assert "Grant the rights" in deployment.run(*erase, check=False).stderr
+        binding = AclBinding(right[0], *whose, right[1], AclPermissionType.ALLOW)
+        admin.create_acls([binding])[binding].result(30)
+    deployment.run(*erase)
+    worker.stop()
     assert "Grant DescribeConfigs" in deployment.run("status").stderr
 
     for expired in admin.delete_records(

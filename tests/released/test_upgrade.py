@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from hashlib import sha1
 from urllib.error import HTTPError
 from urllib.parse import quote
 from urllib.request import urlopen
@@ -13,8 +14,10 @@ from confluent_kafka.admin import AdminClient
 
 from kst_core.errors import TutorError
 from streams.agents.upgrade import take_over
+from streams.archive.purge import purge
 from streams.kafka.clients import open_consumer
 from streams.ops import learners
+from streams.ops.status import status
 from streams.reads import Migrating
 from streams.registry.versions import Upgrade
 from streams.replay.tasks import drop, switch, verify
@@ -23,7 +26,7 @@ from streams.system import connect
 from tests.harness import eventually
 from tests.ops.live import Live, quiet
 from tests.released.fixtures import PARTITIONS, released, restore, restore_redis
-from tests.traces import whole_topic
+from tests.traces import everything, whole_topic
 
 OUTPUTS = "mastery", "recommendations", "convergence", "rejected"
 LAPSED = {"exact": {"s1"}}  # mastered in the release, although the last two answers were wrong
@@ -164,6 +167,16 @@ def test_the_log_is_not_needed(deployment, backup):
     deployment.send([old, new], partitioner="murmur2_random")
     assert [record["event_id"] for record in deployment.read("mastery", 1)] == [new["event_id"]]
     assert_same_learner(get(worker, "rounded"), released()["reads"]["rounded"][0])
+
+
+async def test_a_learner_whom_the_release_erased_is_purged(live):
+    signs = [b'"gone"', sha1(b"gone").hexdigest().encode()]
+    assert (await status(live.system))["erasures"]["pending"] == 1
+    assert signs[0] in everything(live.deployment)
+    await live.apply()
+    await purge(live.system, None, quiet)
+    assert not any(map(everything(live.deployment).count, signs))
+    assert (await verify(live.system, quiet)).match
 
 
 async def test_a_replay_of_old_events_gives_the_mastery_and_placements_of_the_release(live):

@@ -1,4 +1,4 @@
-"""JSON Schema and AsyncAPI, generated from the types that read and write the records."""
+"""JSON Schema, Avro and AsyncAPI, generated from the types that read and write the records."""
 
 from typing import Any, get_args
 
@@ -77,6 +77,43 @@ class _Lenient(_Exact):
 def json_schema(name: str) -> Json:
     """The JSON Schema of one of the FORMATS."""
     return {"$schema": GenerateJsonSchema.schema_dialect, **schema_of(FORMATS[name])}
+
+
+def avro_records() -> list[Json]:
+    """A union of the output records. Each one's JSON is a valid value of it, as it stands."""
+    return [_avro_record(kind) for kind in get_args(FORMATS["record"])]
+
+
+def avro_event() -> Json:
+    return _avro_record(Event)
+
+
+def _avro_record(kind: Any) -> Json:
+    schema, fields = TypeAdapter(kind).json_schema(schema_generator=_Exact), []
+    for name, own in schema["properties"].items():
+        field: Json = {"name": name, "type": _avro_type(own, kind.__name__)}
+        if own.get("default") is not None:
+            field["default"] = own["default"]
+        elif name not in schema["required"]:
+            given = field["type"] if isinstance(field["type"], list) else ["null", field["type"]]
+            field |= {"type": given, "default": None}
+        fields.append(field)
+    about = {"namespace": "kst_tutor", "doc": schema["description"]}
+    return {"type": "record", "name": kind.__name__, **about, "fields": fields}
+
+
+def _avro_type(schema: Json, record: str) -> Any:
+    """Times stay ISO 8601. Only a record's `type` is an enum, since other lists may grow."""
+    if "const" in schema:
+        return {"type": "enum", "name": f"{record}Type", "symbols": [schema["const"]]}
+    if "anyOf" in schema:
+        branches = (_avro_type(own, record) for own in schema["anyOf"])
+        return sorted(branches, key=lambda branch: branch != "null")
+    if schema["type"] == "array":
+        return {"type": "array", "items": _avro_type(schema["items"], record)}
+    if schema["type"] == "object":
+        return {"type": "map", "values": _avro_type(schema["additionalProperties"], record)}
+    return {"integer": "long", "number": "double"}.get(schema["type"], schema["type"])
 
 
 def asyncapi(prefix: str) -> Json:

@@ -7,6 +7,7 @@ import typer
 
 from kst_core.errors import TutorError
 from streams.cli import (
+    bridge,
     course,
     demo,
     evaluate,
@@ -28,7 +29,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for module in demo, serve, logs, fit, evaluate, report, simulate, operate, token, schema:
+for module in demo, serve, bridge, logs, fit, evaluate, report, simulate, operate, token, schema:
     app.add_typer(module.app)
 app.add_typer(course.app, name="course")
 

@@ -21,6 +21,7 @@ from kst_core.relays import Relay
 from kst_core.state.codec import is_merged
 from kst_core.state.ledger import FINGERPRINT_BYTES, Entries
 from streams.archive.blocks import Removed
+from streams.bridges.gateway import Gateway
 from streams.kafka.clients import open_consumer, read_range
 from streams.kafka.publisher import Message
 from streams.ops.learners import pending_erasures
@@ -42,7 +43,8 @@ class Redriven:
 
     Attributes:
         sent: those that can be applied now.
-        duplicates: those whose event has been applied since, or was among those sent.
+        duplicates: those whose event has been applied since, or was among those sent. So are
+            statements that were voided, or that count in parts.
         erased: those of erased learners, which are never sent.
         expired: those that neither the log nor the archive has any longer.
         rejected: those that would be rejected again, by reason.
@@ -63,11 +65,15 @@ class Redriven:
 
 
 class _Candidate(NamedTuple):
-    """`value` is the record's own or, from a relay, the platform's event within it."""
+    """`value` is the record's own or, from a relay, the platform's event within it.
+
+    A statement's answer may need its learner's `enrolment` before it.
+    """
 
     record: ConsumerRecord
     value: bytes
     event: Fields
+    enrolment: list[bytes]
 
 
 async def redrive(system: System, dry_run: bool, report: Progress) -> Redriven:
@@ -96,6 +102,7 @@ class _Sender:
     ) -> None:
         self.outcome = Redriven()
         self._system = system
+        self._gateway = Gateway(system, system.publisher)
         self._leaving = leaving
         self._final = final
         self._dry_run = dry_run
@@ -112,9 +119,11 @@ class _Sender:
             try:
                 if final := self._final.get((record.partition, record.offset)):
                     raise final
-                value = _as_sent(record.value or b"")
-                event = under_course_id(decode_event(value), aliases)
-                candidates.append(_Candidate(record, value, event))
+                values = await self._gateway.place_again(_as_sent(record.value or b""))
+                self.outcome.duplicates += not values
+                for value in values[-1:]:
+                    event = under_course_id(decode_event(value), aliases)
+                    candidates.append(_Candidate(record, value, event, values[:-1]))
             except Rejection as why:
                 self.outcome.refuse(record, why)
         self._corrections += [c for c in candidates if _has_target(c.event)]
@@ -133,7 +142,6 @@ class _Sender:
         for home, own in by_home.items():
             messages = await self._choose(home, own)
             await require_current(system)  # an emptied Redis would have known of no erasure
-            self.outcome.sent += len(messages)
             if messages and not self._dry_run:
                 await system.publisher.send({(system.topics.responses, home): messages})
 
@@ -146,7 +154,7 @@ class _Sender:
         courses = latest.keys() & events.course_ids
         models = {course: await system.catalog.model(latest[course].number) for course in courses}
         messages: list[Message] = []
-        for (record, value, event), course, learner_id, identity in zip(
+        for (record, value, event, enrolment), course, learner_id, identity in zip(
             candidates, *columns, strict=True
         ):
             applied = course in models and models[course].number in known.seen.get(identity, ())
@@ -164,7 +172,9 @@ class _Sender:
                     outcome.refuse(record, why)
                 else:
                     self._sent.add((course, identity))
-                    messages.append((learner_id.encode(), value, max(record.timestamp, 0)))
+                    outcome.sent += 1
+                    time = max(record.timestamp, 0)
+                    messages += [(learner_id.encode(), own, time) for own in (*enrolment, value)]
         return messages
 
     async def _was_passed_on(self, course_id: str, learner_id: str, identity: bytes) -> bool:

@@ -26,6 +26,9 @@ _EVENT: Any = with_config(LENIENT)(TypedDict("Event", _FIELDS))  # type: ignore[
 _INPUT: Any = Annotated[_EVENT | Activation, Field(union_mode="left_to_right")]
 _validate, _validate_event = (TypeAdapter(k).validator.validate_json for k in (_INPUT, _EVENT))
 
+UNREADABLE = "unreadable"
+"""The type of the note that a bridge writes in place of a record that it cannot read."""
+
 _LOGIC_1_TYPES = "response", "start", "erase"
 _SPECIFIC_FIELDS = {name for names in OWN_FIELDS.values() for name in names}
 _LEARNER_ID = re.compile(
@@ -91,6 +94,8 @@ def _second_look(value: bytes, logic: int) -> Fields | Activation | Rejection:
         own = OWN_FIELDS.get(sent.get("type"), ()) if logic > 1 else ()
     except (ValueError, AttributeError, TypeError):
         return _why_no_event(value)
+    if sent.get("type") == UNREADABLE and logic > 1:
+        return Rejection(UNREADABLE, str(sent.get("message"))[:1000])
     if not (foreign := sent.keys() & _SPECIFIC_FIELDS.difference(own)):
         return _why_no_event(value)
     return decode(to_json({k: v for k, v in sent.items() if k not in foreign}), logic)

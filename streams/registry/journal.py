@@ -19,6 +19,7 @@ from streams.registry import index
 from streams.registry.index import CourseIndex, Index
 from streams.registry.secret import Secret
 from streams.registry.versions import Intent, Part, Pin, SetAside, Upgrade, Version, Versions
+from streams.registry.voided import Voided
 
 log = logging.getLogger(__name__)
 
@@ -79,7 +80,7 @@ class Purge(BaseModel):
 
 
 _Permanent = Intent | Part | Pin | SetAside | Upgrade | Secret
-Entry = _Permanent | Origin | Published | Index | CourseIndex | Purge
+Entry = _Permanent | Origin | Published | Index | CourseIndex | Purge | Voided
 ENTRY: TypeAdapter[Entry] = TypeAdapter(Annotated[Entry, Field(discriminator="type")])
 
 
@@ -89,6 +90,7 @@ class Journal:
     Attributes:
         published: the highest published mark of each partition that we know of.
         ordered_purge, last_purge: the latest that was ordered, and the latest that was done.
+        voided: by the statement's id, and then by key.
     """
 
     def __init__(
@@ -103,6 +105,7 @@ class Journal:
         self.published: dict[int, int] = {}
         self.ordered_purge: Purge | None = None
         self.last_purge: Purge | None = None
+        self.voided: dict[str, dict[str, Voided]] = {}
         self._origin: Origin | None = None
         self._secret: Secret | None = None
         self._last_written: dict[int, int] = {}
@@ -194,6 +197,17 @@ class Journal:
         """Read everything that was written before this call."""
         for place in self._places:
             await self._reach_end(place)
+
+    async def read_marks(self) -> None:
+        """`catch_up`, on the marks topic alone."""
+        await self._reach_end(self._places[1])
+
+    async def note_voided(self, notes: Iterable[Voided]) -> None:
+        if by_key := {note.key: note for note in notes}:
+            await self._write(self._topics.marks, by_key)
+
+    def has_searched(self, note: Voided) -> bool:
+        return self.voided.get(note.statement_id, {}).get(note.key, note).searched
 
     async def version(self, number: int) -> Version | None:
         if number not in self.versions.by_number:
@@ -304,6 +318,8 @@ class Journal:
                 self._index = entry
             case SetAside(partition=partition, offset=offset):
                 self.versions.logics.set_aside.add((partition, offset))
+            case Voided():
+                self.voided.setdefault(entry.statement_id, {})[entry.key] = entry
             case Upgrade() as upgrade:
                 self.versions.logics.add(upgrade)
             case Origin() as origin:

@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 
+import prometheus_client
 from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.metrics import disable_created_metrics
@@ -35,6 +36,12 @@ class Metrics(Collector):
             "Time to answer an HTTP request.",
             ["route", "status"],
             buckets=_SECONDS,
+            registry=registry,
+        )
+        self.statements = prometheus_client.Counter(
+            "kst_tutor_statements",
+            "xAPI statements and Caliper events that this worker has taken.",
+            ["outcome"],
             registry=registry,
         )
         ProcessCollector(registry=registry)

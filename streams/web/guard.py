@@ -2,6 +2,8 @@
 
 import hmac
 import socket
+from base64 import b64decode
+from contextlib import suppress
 from ipaddress import ip_address
 
 from aiohttp import web
@@ -14,6 +16,10 @@ from streams.web.answers import problem
 from streams.web.scope import OPERATOR, SCOPE, Scope, is_scoped
 
 CHALLENGE = {"WWW-Authenticate": 'Bearer realm="kst-tutor"'}
+_BASIC_CHALLENGE = {"WWW-Authenticate": 'Basic realm="kst-tutor"'}
+# A browser remembers Basic credentials and adds them to any site's requests. So they hold only
+# where platforms need them, which is where nothing can be read.
+_BASIC_ROUTES = "/xapi/statements", "/caliper"
 
 
 def check_exposure(settings: Settings) -> None:
@@ -58,7 +64,8 @@ class Guard:
         try:
             request[SCOPE] = scope = self._scope(request)
         except BadToken as error:
-            return problem(401, "unauthorized", str(error), CHALLENGE)
+            challenge = _BASIC_CHALLENGE if request.path in _BASIC_ROUTES else CHALLENGE
+            return problem(401, "unauthorized", str(error), challenge)
         if scope.operator or request.match_info.http_exception:  # the latter has no route
             return None
         if not is_scoped(request.match_info.handler):
@@ -74,6 +81,11 @@ class Guard:
             return OPERATOR
         scheme, _, text = request.headers.get("Authorization", "").partition(" ")
         given = as_bytes(text) if scheme.lower() == "bearer" else b""
+        if scheme.lower() == "basic" and request.path in _BASIC_ROUTES:
+            if "Origin" in request.headers:
+                raise BadToken("a page must send its token as `Authorization: Bearer <token>`")
+            with suppress(ValueError):
+                given = b64decode(as_bytes(text)).partition(b":")[2].strip()
         return OPERATOR if hmac.compare_digest(given, self._secret) else self._signer.verify(given)
 
     def _is_foreign(self, request: web.Request) -> bool:

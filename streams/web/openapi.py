@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from pydantic import TypeAdapter
 
+from kst_core import limits
 from kst_core.course import Id
 from kst_core.engine.classes import ClassView
 from kst_core.engine.reads import LearnerView
@@ -17,6 +18,7 @@ from streams.web.answers import Problem
 from streams.web.api import BATCH_EVENTS, PAGE_EVENTS, ClassList, PageSize
 from streams.web.history import HistoryPage
 from streams.web.intake import Duplicate
+from streams.web.statements import VERSION_HEADER
 
 _SCHEMAS = "#/components/schemas/"
 _EXAMPLE = {
@@ -37,6 +39,7 @@ _PAGING: list[_Parameter] = [
         TypeAdapter(PageSize).json_schema() | {"default": PAGE_EVENTS},
     ),
 ]
+_PLATFORMS: list[Json] = [{"token": []}, {"basic": []}, {}]
 _LEARNER = "/v1/courses/{course}/learners/{learner}"
 _NO_LEARNER = "No such course, or the learner was erased."
 
@@ -123,6 +126,9 @@ def document() -> Json:
             "/v1/events": _post_events(),
             **{read.path: _get(read, read.name, "path") for read in _READS},
             **{read.twin: _get(read, f"{read.name}ByQuery", "query") for read in _READS},
+            "/xapi/statements": _statements(),
+            "/xapi/about": _probe("getXapiAbout", "The versions of xAPI that are taken."),
+            "/caliper": _caliper(),
             "/health": _probe("getHealth", "The worker is alive.", "It has stalled."),
             "/ready": _probe("getReady", "The worker is processing.", "It is starting or paused."),
             "/metrics": _probe("getMetrics", "Metrics in Prometheus's text format."),
@@ -137,7 +143,12 @@ def document() -> Json:
                         "KST_TUTOR_TOKEN, or what `kst-tutor token` has signed with it. Required "
                         "whenever it is set."
                     ),
-                }
+                },
+                "basic": {
+                    "type": "http",
+                    "scheme": "basic",
+                    "description": "Any user name, with a token as the password.",
+                },
             },
         },
     }
@@ -173,6 +184,53 @@ def _post_events() -> Json:
                 **_failures(),
             },
         }
+    }
+
+
+def _statements() -> Json:
+    statement = _foreign("An xAPI 1.0.3 statement.", "actor", "verb", "object")
+    uuid = {"type": "string", "format": "uuid"}
+    version = {"name": VERSION_HEADER, "in": "header", "schema": {"type": "string"}}
+    named = {"name": "statementId", "in": "query", "required": True, "schema": uuid}
+    ids = {"application/json": {"schema": {"type": "array", "items": uuid}}}
+    stored = {"200": {"description": "Kafka has them. These are their ids.", "content": ids}}
+    return {
+        "parameters": [version],
+        "post": _sent("postStatements", _one_or_more(statement), stored),
+        "put": _sent("putStatement", statement, {"204": _response("Kafka has it.")})
+        | {"parameters": [named]},
+    }
+
+
+def _caliper() -> Json:
+    envelope = _foreign("A Caliper 1.1 or 1.2 envelope.", "sensor", "dataVersion", "data")
+    ping = _probe("pingCaliper", "The versions of Caliper that are taken.")["get"]
+    return {
+        "post": _sent("postCaliper", _one_or_more(envelope), {"200": _response("Kafka has it.")}),
+        "get": ping | {"security": _PLATFORMS},
+    }
+
+
+def _foreign(description: str, *required: str) -> Json:
+    return {"description": description, "type": "object", "required": list(required)}
+
+
+def _one_or_more(schema: Json) -> Json:
+    return {"oneOf": [schema, {"type": "array", "items": schema, "maxItems": limits.STATEMENTS}]}
+
+
+def _sent(name: str, schema: Json, success: Json) -> Json:
+    return {
+        "operationId": name,
+        "summary": "Take the answers that a platform reports, and pass over the rest.",
+        "security": _PLATFORMS,
+        "requestBody": {"required": True, "content": {"application/json": {"schema": schema}}},
+        "responses": {
+            **success,
+            "400": _response("Something in it is malformed. Nothing was stored.", Problem),
+            "413": _response("The body is too large, or has too many statements.", Problem),
+            **_failures(),
+        },
     }
 
 

@@ -14,6 +14,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from kst_core import limits
 from kst_core.errors import TutorError
 from streams.agents.tutor import TutorAgent
+from streams.bridges.gateway import Gateway
 from streams.kafka.publisher import Publisher
 from streams.settings import Settings
 from streams.system import OUTAGES
@@ -28,11 +29,12 @@ from streams.web.patience import IDLE_SECONDS, Patience
 from streams.web.reader import Reader
 from streams.web.replies import Replies
 from streams.web.scope import scoped
+from streams.web.statements import VERSION, VERSION_HEADER, Statements
 
 log = logging.getLogger(__name__)
 
 # The page and its files hold no data, and a browser cannot send a token for them.
-_PUBLIC = {"/health", "/ready", "/metrics", "/", "/teacher", "/static/{name}"}
+_PUBLIC = {"/health", "/ready", "/metrics", "/", "/teacher", "/static/{name}", "/xapi/about"}
 _LINE_BYTES = 2 * 12 * limits.ID_LENGTH + 1024  # two ids of four-byte characters, escaped
 _SCRAPE_SECONDS = 3  # in an outage, what the worker itself knows still gets out
 _HEADERS = {
@@ -86,6 +88,7 @@ async def application(tutor: TutorAgent) -> AsyncIterator[web.Application]:
         client_max_size=BATCH_BYTES,
     )
     app.add_routes(Api(reader, Intake(reader, replies, publisher)).routes())
+    app.add_routes(Statements(reader, Gateway(system, publisher), metrics).routes())
     app.add_routes(Dashboard(reader, guard).routes())
     app.add_routes(_operations(tutor, reader, metrics))
     app.on_shutdown.append(lambda _: replies.close())  # requests that still wait get their 202
@@ -117,6 +120,8 @@ def _front_door(guard: Guard, metrics: Metrics) -> Middleware:
             response = await handler(request) if refusal is None else refusal
             for name, value in _HEADERS.items():
                 response.headers.setdefault(name, value)
+            if request.path.startswith("/xapi/"):
+                response.headers[VERSION_HEADER] = VERSION
             status = response.status
             return response
         finally:

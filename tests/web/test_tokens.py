@@ -25,7 +25,7 @@ PUPILS = {
     ("greek", "7a"): ["oak/gwendolyn"],
     ("greek", "class-gk"): ["oak/annabel", "elm/horatio"],
 }
-PUBLIC = {"/", "/teacher", "/static/{name}", "/health", "/ready", "/metrics"}
+PUBLIC = {"/", "/teacher", "/static/{name}", "/health", "/ready", "/metrics", "/xapi/about"}
 SERIALS = count(1000)
 
 

@@ -1,0 +1,1 @@
+"""Other systems' formats, translated by pure functions that HTTP, `bridge` and files share."""

@@ -15,6 +15,8 @@ from numba.core import event
 from numpy.typing import NDArray
 from platformdirs import user_cache_path
 
+from kst_core.compiled.linking import EntryPoint
+
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int32]
 Indexes = NDArray[np.intp]
@@ -52,9 +54,7 @@ def compiled(function: F, **options: Any) -> F:
     if INTERPRETED:
         return cast(F, interpreted.Kernel(function))
     # Under numpy's error model, a division by zero gives infinity or NaN and raises nothing.
-    dispatcher = numba.njit(error_model="numpy", no_cfunc_wrapper=True, **options)(function)
-    resolve = dispatcher.get_call_template  # how a call from another kernel finds its code
-    dispatcher.get_call_template = lambda args, named: resolve(tuple(map(_widen, args)), named)
+    dispatcher = EntryPoint(function, {"error_model": "numpy", **options})
     _cache_in(dispatcher, _CACHE / _digest(Path(function.__code__.co_filename)))
     return cast(F, dispatcher)
 
@@ -85,15 +85,6 @@ class _Announcer(event.Listener):  # type: ignore[misc]
 
 
 event.register("numba:compile", _Announcer())
-
-
-def _widen(kind: Any) -> Any:
-    """The type as which one kernel passes an argument to another: int64 for a narrow integer.
-
-    Otherwise each constant and each width of integer would get its own copy of a kernel.
-    """
-    kind = numba.types.unliteral(kind)
-    return numba.int64 if isinstance(kind, numba.types.Integer) and kind.bitwidth < 64 else kind
 
 
 def _cache_in(dispatcher: Any, folder: Path) -> None:

@@ -11,9 +11,11 @@ from kst_core.belief.skill import (
     LEARNED_ELSEWHERE,
     Chances,
     Rates,
+    age_of,
     evidence_of,
     fades_to,
     learn_after,
+    left_at,
     mix,
     retention,
     step_skill,
@@ -57,6 +59,9 @@ KNOWLEDGE = np.dtype([("now", "f8"), ("then", "f8"), ("since_arrival", "f8")])
 """The probability of knowing a skill: now, which is `p_known`; just after its latest answer; and
 the part of `now` that rests on having known it on arrival."""
 
+MEMORY = np.dtype([("if_lacked", "f8"), ("if_knew", "f8"), ("age", "f8")])
+"""A skill's chances just after its latest answer, and its age."""
+
 
 class Belief(NamedTuple):
     """What the belief needs beyond the circuit.
@@ -66,9 +71,11 @@ class Belief(NamedTuple):
         hint_credit, review_credit: the practice settings of those names.
         infers: whether the course lets some answers speak for other skills.
         hardness: (variables,) as `prior.hardness` has it for a skill, and the least for a set.
+        hardest_first: the variables in that order.
         several_items: (variables,) whether a skill has two items that need no other skill.
         some_link: (variables,) a link of an item of each skill, or −1.
         skills: (skills,) after `believe`, KNOWLEDGE rows.
+        memories: (variables,) working space for MEMORY rows.
         chances: (variables,) working space.
     """
 
@@ -81,9 +88,11 @@ class Belief(NamedTuple):
     items: ItemMap
     prerequisites: Prerequisites
     hardness: Floats
+    hardest_first: Ints
     several_items: Bools
     some_link: Ints
     skills: Scratch[Rows]
+    memories: Scratch[Rows]
     chances: Scratch[Floats]
 
 
@@ -118,7 +127,7 @@ def build_belief(
     some_link = np.full(len(layout.variables), -1)
     some_link[items.skill[::-1]] = np.arange(len(items.skill))[::-1]
     skills = hardness(structure)
-    others = np.full(len(layout.variables) - structure.size, skills.min())
+    hard = np.append(skills, np.full(len(layout.variables) - structure.size, skills.min()))
     return Belief(
         stability=memory.stability,
         growth=memory.growth,
@@ -128,37 +137,51 @@ def build_belief(
         tracer=tracer,
         items=items,
         prerequisites=structure.prerequisites,
-        hardness=np.append(skills, others),
+        hardness=hard,
+        hardest_first=ints(np.argsort(-hard)),
         several_items=np.bincount(offered, minlength=len(layout.variables)) > 1,
         some_link=ints(some_link),
         skills=np.zeros(structure.size, KNOWLEDGE),
+        memories=np.zeros(len(layout.variables), MEMORY),
         chances=np.zeros(len(layout.variables)),
     )
 
 
 @kernel
 def believe(belief: Belief, assessor: Assessor, learner: Learner) -> None:
-    """After `observe` with everything: fill `belief.skills`."""
-    marginals = assessor.distribution.marginals
-    stability = own_stability(belief, learner)
-    for skill in range(len(belief.skills)):
-        row, knew = belief.skills[skill], marginals[skill]
+    """After `observe` with everything: fill `belief.skills`.
+
+    The arithmetic has a loop of its own, which the compiler runs on several skills at once.
+    """
+    skills, memories, marginals = belief.skills, belief.memories, assessor.distribution.marginals
+    stability, flags = own_stability(belief, learner), 0
+    for skill in range(len(skills)):
+        _recall(learner, skill, stability, memories[skill])
+        flags |= learner.flags[skill]
+    for skill in range(len(skills)):
+        row = skills[skill]
+        row.now, row.then, row.since_arrival = _knowledge(memories[skill], marginals[skill])
+    for skill in range(len(skills) if flags & VOUCHED else 0):
         if learner.flags[skill] & VOUCHED:
-            row.now = row.then = _teachers_word(learner, skill)
-            row.since_arrival = 0.0
-        elif learner.flags[skill] & TOUCHED:
-            row.now, row.then, row.since_arrival = knowledge(learner, skill, knew, stability)
-        else:
-            row.now = row.then = row.since_arrival = knew
+            skills[skill].now = skills[skill].then = _teachers_word(learner, skill)
+            skills[skill].since_arrival = 0.0
 
 
 @kernel
-def knowledge(
-    learner: Learner, skill: int, knew: float, stability: float
-) -> tuple[float, float, float]:
-    """The fields of KNOWLEDGE for a touched skill, given P(knew it on arrival)."""
-    trace = learner.traces[skill]
-    then, left = stored_chances(trace), retention(trace, stability, learner.header[0].time)
+def _recall(learner: Learner, skill: int, stability: float, memory: Row) -> None:
+    """A skill that has not been answered is as it was on arrival."""
+    if learner.flags[skill] & TOUCHED:
+        trace = learner.traces[skill]
+        memory.age = age_of(trace, stability, learner.header[0].time)
+        memory.if_lacked, memory.if_knew = stored_chances(trace)
+    else:
+        memory.if_lacked, memory.if_knew, memory.age = 0.0, 1.0, 0.0
+
+
+@kernel
+def _knowledge(memory: Row, knew: float) -> tuple[float, float, float]:
+    """The fields of KNOWLEDGE, given P(knew the skill on arrival)."""
+    then, left = Chances(memory.if_lacked, memory.if_knew), left_at(memory.age)
     now = Chances(then.if_lacked * left.if_lacked, then.if_knew * left.if_knew)
     return mix(now, knew), mix(then, knew), knew * now.if_knew
 
@@ -166,11 +189,10 @@ def knowledge(
 @kernel
 def hardest_shown(belief: Belief, learner: Learner) -> float:
     """The greatest hardness of a skill that the answers say was known on arrival, or −∞."""
-    hardest = -np.inf
-    for variable in range(len(learner.evidence) if belief.infers else 0):
-        if learner.evidence[variable] > 0.0:
-            hardest = max(hardest, belief.hardness[variable])
-    return float(hardest)
+    for n in range(len(belief.hardest_first) if belief.infers else 0):
+        if learner.evidence[belief.hardest_first[n]] > 0.0:
+            return float(belief.hardness[belief.hardest_first[n]])
+    return -np.inf
 
 
 @kernel
@@ -331,11 +353,10 @@ def _product_of_chances(
         observe(assessor, learner.evidence, False)
         for link in range(first, end):
             skill = belief.items.skill[link]
-            chance = marginal(assessor, skill)
+            _recall(learner, skill, own_stability(belief, learner), belief.memories[skill])
+            chance = _knowledge(belief.memories[skill], marginal(assessor, skill))[0]
             if learner.flags[skill] & VOUCHED:
                 chance = _teachers_word(learner, skill)
-            elif learner.flags[skill] & TOUCHED:
-                chance = knowledge(learner, skill, chance, own_stability(belief, learner))[0]
             belief.chances[skill] = max(chance, 1e-3)
             product *= belief.chances[skill]
     return product

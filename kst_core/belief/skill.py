@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kst_core.compiled.jit import kernel
+from kst_core.compiled.simd import divide
 from kst_core.state.fields import Row
 
 DAY = 86_400.0
@@ -63,7 +64,7 @@ def stored_chances(trace: Row) -> Chances:
     """As they were just after the skill's latest answer."""
     if not trace.attempts:
         return Chances(LEARNED_ELSEWHERE, 1.0)
-    return Chances(trace.if_lacked / _CERTAIN, trace.if_knew / _CERTAIN)
+    return Chances(divide(trace.if_lacked, _CERTAIN), divide(trace.if_knew, _CERTAIN))
 
 
 @kernel
@@ -80,13 +81,23 @@ def mix(chances: Chances, knew: float) -> float:
 
 @kernel
 def retention(trace: Row, stability: float, now: float) -> Chances:
-    """The share of the skill that is left: 1 / (1 + days / stability), stretched by its strength.
+    return left_at(age_of(trace, stability, now))
 
-    A skill whose latest answer had no time does not fade.
+
+@kernel
+def age_of(trace: Row, stability: float, now: float) -> float:
+    """The days since the skill's latest answer, over the stability as its strength stretches it.
+
+    A skill whose latest answer had no time does not age.
     """
-    days = max(now - trace.time, 0.0) / DAY if trace.time else 0.0
-    faded = days / (stability * _STRETCHES[trace.strength])
-    return Chances(1.0 / (1.0 + faded), 1.0 / (1.0 + faded / _OLD_KNOWLEDGE))
+    days = divide(max(now - trace.time, 0.0), DAY) if trace.time else 0.0
+    return float(days / (stability * _STRETCHES[trace.strength]))
+
+
+@kernel
+def left_at(age: float) -> Chances:
+    """The share of a skill that is left."""
+    return Chances(1.0 / (1.0 + age), 1.0 / (1.0 + divide(age, _OLD_KNOWLEDGE)))
 
 
 @kernel

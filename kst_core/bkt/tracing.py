@@ -1,14 +1,17 @@
 """BKT online: the arrays that it reads, and what a counted answer does to a learner's traces."""
 
+from collections.abc import Iterator
+from operator import attrgetter
+
 import numpy as np
 
 from kst_core.bkt.options import MARGIN
 from kst_core.bkt.update import Tracer, learning_step, log_likelihood_ratio, logistic
-from kst_core.compiled.jit import Rows, kernel
-from kst_core.course import Bkt, Course, Item, Skill
-from kst_core.parameters import Parameters
+from kst_core.compiled.jit import Floats, Rows, kernel
+from kst_core.course import Course, Skill
+from kst_core.parameters import ItemParameters, Parameters
 from kst_core.state.fields import RECENT, Learner, touch, whole_seconds
-from kst_core.structure.layout import ItemMap, Layout
+from kst_core.structure.layout import GivenRates, ItemMap, Layout, given_or
 
 UPDATE = np.dtype(
     [
@@ -74,6 +77,7 @@ def trace_answer(
 
 EDGE = 1e-12  # probabilities stay this far from 0 and 1, so every logarithm is finite
 LINK = np.dtype([("guess", "f8"), ("slip", "f8"), ("learn", "f8"), ("forget", "f8")])
+_VALUES = "init", "guess", "slip", "learn", "forget"
 
 
 def build_tracer(
@@ -81,40 +85,50 @@ def build_tracer(
 ) -> tuple[Tracer, dict[str | None, int]]:
     """The tracer, and the row of `init` for each learner group."""
     taught = {skill.id: skill for skill in course.skills}
-    names = {name for variable in layout.variables for name in variable}
-    skills = {name: parameters.bkt(taught.get(name) or Skill(id=name)) for name in names}
-    links = [
-        _link(item, skill, skills[skill], parameters)
-        for item in layout.items
-        for skill in item.skills
-    ]
+    skills = (parameters.bkt(taught.get(name) or Skill(id=name)) for name in layout.skill_index)
+    values = np.zeros((len(layout.variables), len(_VALUES)))
+    values[list(layout.skill_index.values())] = list(map(attrgetter(*_VALUES), skills))
+    first_skills = [layout.skill_index[variable[0]] for variable in layout.variables]
 
     groups: dict[str | None, int] = {name: n for n, name in enumerate(sorted(parameters.groups), 1)}
-    init = np.tile([skills[v[0]].init for v in layout.variables], (len(groups) + 1, 1))
-    for group, values in parameters.groups.items():
-        for skill in values.keys() & layout.skill_index.keys():
-            init[groups[group], layout.skill_index[skill]] = values[skill]
+    init = np.tile(values[first_skills, 0], (len(groups) + 1, 1))
+    for group, inits in parameters.groups.items():
+        for skill in inits.keys() & layout.skill_index.keys():
+            init[groups[group], layout.skill_index[skill]] = inits[skill]
     init = init.clip(EDGE, 1 - EDGE)
 
-    return Tracer(np.log(init / (1 - init)), np.array(links, LINK)), groups
+    links = _links(values[layout.item_map.skill, 1:], parameters, layout)
+    return Tracer(np.log(init / (1 - init)), links), groups
 
 
-def _link(item: Item, skill: str, bkt: Bkt, parameters: Parameters) -> tuple[float, ...]:
-    """The skill's values, replaced by its kind's, by the item's fitted ones, then by its own."""
-    guess, slip, learn = bkt.guess, bkt.slip, bkt.learn
-    for section in parameters.kinds.get(item.kind or ""), parameters.items.get(item.id):
-        if section and (fitted := section.get(skill)):
-            guess = guess if fitted.guess is None else fitted.guess
-            slip = slip if fitted.slip is None else fitted.slip
-            learn = learn if fitted.learn is None else fitted.learn
-    guess = max(guess if item.guess is None else item.guess, item.least_guess)
-    slip = slip if item.slip is None else item.slip
+def _links(values: Floats, parameters: Parameters, layout: Layout) -> Rows:
+    """Each skill's values, replaced by its kind's, by the item's fitted ones, then by its own."""
+    guess, slip, learn, forget = values.T
+    for link, fitted in _fitted_links(parameters, layout):
+        for column, value in (guess, fitted.guess), (slip, fitted.slip), (learn, fitted.learn):
+            if value is not None:
+                column[link] = value
+    given = GivenRates(*np.repeat(layout.given, np.diff(layout.item_map.first_link), axis=1))
+    guess, slip = given_or(given.guess, guess).clip(given.least_guess), given_or(given.slip, slip)
+
     # Values from different sources can sum to 1 or more, and a wrong answer would then beat a
     # right one. The one that the item does not give yields.
-    if guess + slip >= 1 and item.slip is None:
-        slip = 1 - MARGIN - guess
-    elif guess + slip >= 1:
-        guess = max(1 - MARGIN - slip, item.least_guess)
-    learn = min(learn, 1 - EDGE)
-    forget = min(bkt.forget, 1 - learn, 1 - EDGE)
-    return min(max(guess, EDGE), 1 - 2 * EDGE), min(max(slip, EDGE), 1 - 2 * EDGE), learn, forget
+    clash, no_slip = guess + slip >= 1, np.isnan(given.slip)
+    slip = np.where(clash & no_slip, 1 - MARGIN - guess, slip)
+    guess = np.where(clash & ~no_slip, (1 - MARGIN - slip).clip(given.least_guess), guess)
+
+    links = np.empty(len(values), LINK)
+    links["guess"], links["slip"] = guess.clip(EDGE, 1 - 2 * EDGE), slip.clip(EDGE, 1 - 2 * EDGE)
+    links["learn"] = np.minimum(learn, 1 - EDGE)
+    links["forget"] = np.minimum(forget, 1 - links["learn"]).clip(None, 1 - EDGE)
+    return links
+
+
+def _fitted_links(parameters: Parameters, layout: Layout) -> Iterator[tuple[int, ItemParameters]]:
+    if not parameters.kinds and not parameters.items:
+        return
+    for item, first in zip(layout.items, layout.item_map.first_link.tolist(), strict=False):
+        for section in parameters.kinds.get(item.kind or ""), parameters.items.get(item.id):
+            for link, skill in enumerate(item.skills, first):
+                if section and skill in section:
+                    yield link, section[skill]

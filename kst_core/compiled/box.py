@@ -4,7 +4,7 @@ numba passes tuples by value, so every call would convert and copy hundreds of w
 the tuple out once, as a table of 64-bit words, and a kernel reads only the fields that it uses.
 """
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Any, Generic, TypeVar, cast
 from zlib import crc32
 
@@ -24,6 +24,7 @@ from numba.np.arrayobj import populate_array
 
 T = TypeVar("T")
 _WORD = ir.IntType(64)
+_POINTERS: dict[Hashable, "_Pointer"] = {}
 
 
 class Box(Generic[T]):
@@ -36,12 +37,28 @@ class Box(Generic[T]):
         self.value = value
         self._words = np.array(list(_words(value)), np.int64)
         self.address = self._words.ctypes.data
-        self._numba_type_ = _Pointer(_type_of(value))
+        self._numba_type_ = _pointer_for(value)
 
 
 def by_pointer(value: T) -> T:
     """A box, typed as what it holds. Kernels that take one are compiled for boxes only."""
     return cast(T, Box(value))
+
+
+def _pointer_for(value: Any) -> "_Pointer":
+    """numba takes milliseconds to name the type of a model, and all models have the same one."""
+    if (outline := _outline(value)) not in _POINTERS:
+        _POINTERS[outline] = _Pointer(_type_of(value))
+    return _POINTERS[outline]
+
+
+def _outline(value: Any) -> Hashable:
+    """All that the type of a value depends on."""
+    if isinstance(value, tuple):
+        return type(value), *map(_outline, value)
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.ndim, value.flags.c_contiguous, value.flags.f_contiguous
+    return cast(Hashable, typeof(value))
 
 
 def _type_of(value: Any) -> Any:

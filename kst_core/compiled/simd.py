@@ -155,12 +155,25 @@ def _if_less(typer: Any, left: Any, right: Any, then: Any, otherwise: Any) -> An
 
 def _total(typer: Any, kind: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        parts = [builder.extract_element(args[0], _INDEX(n)) for n in range(kind.width)]
-        while half := len(parts) // 2:
-            parts = list(map(builder.fadd, parts[:half], parts[half:]))
-        return parts[0]
+        lanes = args[0]
+        while half := lanes.type.count // 2:
+            picks = ir.VectorType(_INDEX, half)
+            halves = (picks([*range(first, first + half)]) for first in (0, half))
+            lanes = builder.fadd(*(builder.shuffle_vector(lanes, lanes, own) for own in halves))
+        return builder.extract_element(lanes, _INDEX(0))
 
     return types.float64(kind), emit
+
+
+def _divide(typer: Any, value: Any, constant: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value, constant = args
+        reciprocal = builder.fdiv(constant.type(1.0), constant)
+        nearly = builder.fmul(value, reciprocal)
+        remainder = builder.fma(builder.fneg(nearly), constant, value)
+        return builder.fma(remainder, reciprocal, nearly)
+
+    return types.float64(types.float64, types.float64), emit
 
 
 def _on_bits(*steps: tuple[str, int]) -> Any:
@@ -184,6 +197,11 @@ if_less: Callable[[Operand, Operand, Operand, Operand], Vector] = (
 """The third operand where the first is below the second, and the fourth elsewhere."""
 total: Callable[[Vector], float] = interpreted.total if INTERPRETED else intrinsic(_total)
 """The sum of the lanes, whose number must be a power of two."""
+divide: Callable[[float, float], float] = operator.truediv if INTERPRETED else intrinsic(_divide)
+"""A finite float over a constant, to the last bit, without the processor's slow division.
+
+It multiplies by the reciprocal, and corrects the rounding error with two fused multiply-adds.
+"""
 mantissa: Callable[[Vector], Vector] = _on_bits(
     ("and_", 2**_FRACTION - 1), ("or_", _BIAS << _FRACTION)
 )

@@ -22,14 +22,14 @@ from kst_core.engine.mentions import (
     mention_placement,
     note_flags,
 )
-from kst_core.engine.refold import Job, can_wait, count_updates, fold_again, upsets
+from kst_core.engine.refold import NO_BOOKMARK, Job, can_wait, count_updates, fold_again, upsets
 from kst_core.engine.tables import RESULT, Tables, group_row
 from kst_core.engine.transition import mastery_of, transition
 from kst_core.kst.assessment import expect_level, marginal, observe, place, place_in
 from kst_core.practice.curriculum import find_scope
 from kst_core.state.codec import largest_size, pack, unpack
 from kst_core.state.fields import ASSESSMENT, GOAL, INFERRED, MASTERED, TOUCHED, status_of
-from kst_core.state.ledger import IMPORTED
+from kst_core.state.ledger import IMPORTED, RESPONSE
 from kst_core.state.timeline import own_time, timeline
 
 SKILL = np.dtype(
@@ -106,7 +106,7 @@ def fold(
     mentions, mentioned, milestones, refolds, written = np.empty(0, MENTION), 0, 0, 0, 0
     for owner in range(len(ends)):
         unpack(stored[ends[owner - 1] if owner else 0 : ends[owner]], tables.numbering, learner)
-        n, waiting, ledger_time = first_entry[owner], new, 0.0
+        n, waiting, ledger_time, bookmark = first_entry[owner], new, 0.0, NO_BOOKMARK
         arm, before_arm = np.int64(header.arm), np.int64(header.before_arm)  # a refold wipes them
         if tables.arm and tables.arm != arm:
             arm, before_arm = np.int64(tables.arm), np.int64(header.seq)
@@ -118,6 +118,8 @@ def fold(
             latest = header.latest or (ledger_time if header.answers else 0.0)
             mentions = _with_room(mentions, mentioned + 3 * tables.skills + limits.WORKSHEET)
             result.first_mention = mentioned
+            if entry.kind != RESPONSE or entry.flags & IMPORTED:
+                bookmark = NO_BOOKMARK
             if tables.logic == 1 or not upsets(entry, latest):
                 new_states = _with_room(new_states, written + largest_size(learner, 1))
                 mentioned += _apply(
@@ -131,10 +133,11 @@ def fold(
                     new_states = _with_room(new_states, written + largest_size(learner, len(chain)))
                     note_flags(tables)
                     room, line = new_states[written:], timeline(ledger)
-                    mentioned += fold_again(
-                        tables, job, chain, ledger, line, waiting, mentions[mentioned:], room
+                    free = mentions[mentioned:]
+                    count, bookmark = fold_again(
+                        tables, job, chain, ledger, line, waiting, free, room, bookmark
                     )
-                    waiting, refolds = new, refolds + 1
+                    mentioned, waiting, refolds = mentioned + count, new, refolds + 1
             milestones += result.assessment_ended != 0 or result.goal_completed or result.listed > 0
             n = following
         header.arm, header.before_arm = arm, before_arm
@@ -187,7 +190,7 @@ def _apply(tables: Tables, job: Job, n: int, mentions: Rows, room: Bytes, silent
     if tables.logic == 1:
         transition_1(tables, entry, result, updates)
     else:
-        transition(tables, entry, result, updates, True)
+        transition(tables, entry, result, updates, True, not silent)
         result.changes = mention_changes(tables, n, mentions, False)
     count = result.changes
     if result.assessment_ended:
@@ -213,7 +216,8 @@ def _plan(tables: Tables, entries: Rows, new: int, details: Rows) -> Job:
         for update in range(first_update[n], first_update[n + 1]):
             updates[update].event = n
     results, known = np.zeros(new, RESULT), np.zeros(len(entries), np.int32)
-    return Job(entries, details, first_detail, results, updates, first_update, known)
+    bookmarked = np.empty(largest_size(tables.learner, len(entries)), np.uint8)
+    return Job(entries, details, first_detail, results, updates, first_update, known, bookmarked)
 
 
 @compiled

@@ -17,9 +17,8 @@ from kst_core.engine.transition import (
     trace,
 )
 from kst_core.kst.assessment import observe
-from kst_core.practice.curriculum import RANKED
 from kst_core.predict.layer import predict
-from kst_core.state.fields import ASSESSMENT, NO_ITEM, Row
+from kst_core.state.fields import ASSESSMENT, Row
 from kst_core.state.format1 import round_as_stored
 from kst_core.state.ledger import BACKFILL, COUNTED
 
@@ -48,9 +47,7 @@ def transition_1(tables: Tables, entry: Row, result: Row, updates: Rows) -> None
             )
     if assessing:
         observe(tables.assessor, learner.evidence, True)
-        for n in range(RANKED):
-            result.ranked[n] = NO_ITEM
-        assess(tables, result)
+        assess(tables, result, False)
     round_as_stored(learner)
 
 

@@ -10,7 +10,7 @@ from kst_core.compiled.jit import Bytes, Indexes, Ints, Rows, kernel
 from kst_core.engine.mentions import load_details, mention_changes, mention_goal, mention_placement
 from kst_core.engine.tables import Tables, group_row
 from kst_core.engine.transition import mastery_of, read_now, transition
-from kst_core.state.codec import start_afresh
+from kst_core.state.codec import pack, start_afresh, unpack
 from kst_core.state.fields import ASSESSMENT, GOAL, INFERRED, NO_ITEM, Row, status_of
 from kst_core.state.ledger import (
     BACKFILL,
@@ -40,6 +40,7 @@ class Job(NamedTuple):
         results: one for each new entry.
         updates: likewise divided among the new entries by `first_update`.
         known: for each entry that is folded again, how many skills are known after it.
+        bookmarked: holds the state of a `Bookmark`.
     """
 
     entries: Rows
@@ -49,6 +50,29 @@ class Job(NamedTuple):
     updates: Rows
     first_update: Indexes
     known: Ints
+    bookmarked: Bytes
+
+
+class Bookmark(NamedTuple):
+    """The learner as the last fold had them just after its late answer. If the next late answer
+    falls after that one, as in a backfill, the fold for it goes on from here.
+
+    It is of use only while nothing but answers has been added to the ledger.
+
+    Attributes:
+        length: how many entries of the timeline lead up to it. 0 for no bookmark.
+        entry: the last of those, by its index in the job.
+        size: of the state.
+        placed: whether an assessment ended on the way.
+    """
+
+    length: int
+    entry: int
+    size: int
+    placed: bool
+
+
+NO_BOOKMARK = Bookmark(0, 0, 0, False)
 
 
 @kernel
@@ -81,8 +105,9 @@ def fold_again(
     first: int,
     mentions: Rows,
     room: Bytes,
-) -> int:
-    """Returns how many skills it mentions.
+    bookmark: Bookmark,
+) -> tuple[int, Bookmark]:
+    """Returns how many skills it mentions, and the bookmark for the next fold.
 
     Args:
         chain, ledger: the learner's entries so far: their indexes in the job, and their rows.
@@ -97,25 +122,30 @@ def fold_again(
     seq, announced, was_assessing = header.seq, header.announced, header.phase == ASSESSMENT
     _note_mastery(tables, entry, len(own))
 
-    # 1. Begin with nothing, and go through the timeline.
-    keeps_goal = _keeps_goal(ledger)
-    start_afresh(learner)
-    for variable in range(len(learner.flags) if keeps_goal else 0):
-        learner.flags[variable] = tables.flags_before[variable] & GOAL
-    count, scratch = 0, tables.read[0]
-    for at in range(len(line.rows)):
+    # 1. Begin at the bookmark or with nothing, and go through the timeline.
+    if _is_in_place(bookmark, chain, line) and not (bookmark.placed and was_assessing):
+        unpack(job.bookmarked[: bookmark.size], tables.numbering, learner)
+    else:
+        bookmark = NO_BOOKMARK
+        _begin_with_nothing(tables, ledger)
+    count, scratch, placed = 0, tables.read[0], bookmark.placed
+    for at in range(bookmark.length, len(line.rows)):
         source, row = chain[line.sources[at]], line.rows[at]
         if not _prepare(tables, row):
             continue
         updates = tables.updates[: count_updates(tables, row)]
-        if first <= source < len(job.results) and not row.flags & IMPORTED:
+        report = first <= source < len(job.results) and not row.flags & IMPORTED
+        if report:
             updates = job.updates[job.first_update[source] : job.first_update[source + 1]]
         load_details(
             tables, row, job.details[job.first_detail[source] : job.first_detail[source + 1]]
         )
         scratch.assessment_ended = 0
-        transition(tables, row, scratch, updates, False)
+        transition(tables, row, scratch, updates, False, report)
         job.known[source] = _count_known(tables)
+        placed |= scratch.assessment_ended != 0
+        if source == n and live:
+            bookmark = Bookmark(at + 1, n, pack(learner, tables.numbering, job.bookmarked), placed)
         if scratch.assessment_ended and was_assessing:
             result.assessment_ended, result.questions = scratch.assessment_ended, scratch.questions
             result.probability, result.entropy = scratch.probability, scratch.entropy
@@ -123,7 +153,7 @@ def fold_again(
     if not header.believed and line.handover < 0:
         blank = tables.reading[0]
         blank.flags, blank.time, blank.score, scratch.assessment_ended = READ, 0.0, 0, 0
-        transition(tables, blank, scratch, tables.updates[:0], False)
+        transition(tables, blank, scratch, tables.updates[:0], False, False)
     if header.phase == ASSESSMENT:  # a later one is under way
         result.assessment_ended = count = 0
 
@@ -140,7 +170,7 @@ def fold_again(
         sheet = entry.score if entry.kind == START else 0
         read = read_now(tables, max(header.time, entry.time), sheet, result, own, room)
         result.goal_completed, header.announced = tables.read[0].goal_completed, read
-    return count + mention_goal(tables, n, result, mentions[count:])
+    return count + mention_goal(tables, n, result, mentions[count:]), bookmark
 
 
 @kernel
@@ -168,6 +198,21 @@ def _prepare(tables: Tables, row: Row) -> bool:
     if row.kind == RESPONSE or row.kind == SKIP:
         return bool(NO_ITEM < row.item < len(tables.numbering.item_at))
     return True
+
+
+@kernel
+def _is_in_place(bookmark: Bookmark, chain: Indexes, line: Timeline) -> bool:
+    """Whether no answer has come before it since."""
+    length = bookmark.length
+    return bool(0 < length <= len(line.rows) and chain[line.sources[length - 1]] == bookmark.entry)
+
+
+@kernel
+def _begin_with_nothing(tables: Tables, ledger: Rows) -> None:
+    learner = tables.learner
+    start_afresh(learner)
+    for variable in range(len(learner.flags) if _keeps_goal(ledger) else 0):
+        learner.flags[variable] = tables.flags_before[variable] & GOAL
 
 
 @kernel

@@ -65,11 +65,13 @@ from kst_core.state.timeline import own_time
 
 
 @kernel
-def transition(tables: Tables, entry: Row, result: Row, updates: Rows, advise: bool) -> None:
+def transition(
+    tables: Tables, entry: Row, result: Row, updates: Rows, advise: bool, report: bool
+) -> None:
     """Apply a ledger entry to `tables.learner`, and fill in the entry's `seq`.
 
     `result` comes as zeros. `updates` has a row for each skill of a counted answer. Unless it is
-    to `advise`, no item is chosen.
+    to `advise`, no item is chosen. Unless it is to `report`, what only records need is left out.
     """
     learner, assessor = tables.learner, tables.assessor
     header, reading = learner.header[0], entry.flags & READ != 0
@@ -102,13 +104,14 @@ def transition(tables: Tables, entry: Row, result: Row, updates: Rows, advise: b
     if entry.kind == RESPONSE and entry.flags & COUNTED:
         answer = answer_of(tables, entry, assessing)
         age_skips(learner)
-        p_correct = predict(tables.predictor, learner, answer.item, group_row(tables))
+        group = group_row(tables)
+        p_correct = predict(tables.predictor, learner, answer.item, group) if report else 0.0
         _count_check(tables, answer)
         take_answer(tables.belief, assessor, learner, answer)
         remember(tables.predictor, learner, answer.item, answer.right)
         trace(tables, answer, p_correct, updates)
         _excuse_known_skills(tables, answer)
-        doubt_mastery(tables.curriculum.pools, tables.predictor, learner, answer, group_row(tables))
+        doubt_mastery(tables.curriculum.pools, tables.predictor, learner, answer, group)
     else:
         observe(assessor, learner.evidence, True)
     believe(tables.belief, assessor, learner)
@@ -117,7 +120,7 @@ def transition(tables: Tables, entry: Row, result: Row, updates: Rows, advise: b
     for n in range(RANKED):
         result.ranked[n] = NO_ITEM
     if assessing:
-        assess(tables, result)
+        assess(tables, result, advise and report)
     if reading and not newly_believed and not result.assessment_ended:
         _show_due(tables)
     else:
@@ -129,8 +132,8 @@ def transition(tables: Tables, entry: Row, result: Row, updates: Rows, advise: b
         _place_by_status(tables, result)
     report_beliefs(tables, updates)
 
-    # 4. Choose what to ask next.
-    if advise and not entry.flags & BACKFILL:
+    # 4. Choose what to ask next. In practice, that can change the phase.
+    if advise and not entry.flags & BACKFILL and (report or header.phase != ASSESSMENT):
         recommend(tables, ready, entry.score if entry.kind == START else 0, result)
 
 
@@ -147,7 +150,7 @@ def read_now(
     reading, read = tables.reading[0], tables.read[0]
     reading.flags, reading.kind, reading.time, reading.score = READ, START, time, sheet
     read.assessment_ended = read.goal_completed = read.reason = read.score = 0
-    transition(tables, reading, read, updates, True)
+    transition(tables, reading, read, updates, True, True)
     result.recommends, result.phase, result.reason = True, read.phase, read.reason
     result.score, result.next_review_at, result.listed = (
         read.score,
@@ -220,8 +223,8 @@ def trace(tables: Tables, answer: Answer, p_correct: float, updates: Rows) -> No
 
 
 @kernel
-def assess(tables: Tables, result: Row) -> None:
-    """Rank the next questions or, if the assessment is over, leave its state in the assessor."""
+def assess(tables: Tables, result: Row, rank: bool) -> None:
+    """If the assessment is over, leave its state in the assessor. If not, `rank` its questions."""
     learner, assessor, scope = tables.learner, tables.assessor, tables.curriculum.scope
     header = learner.header[0]
     find_scope(tables.curriculum, learner)
@@ -229,7 +232,7 @@ def assess(tables: Tables, result: Row) -> None:
     seed -= header.unfolded
     _bar_questions(tables, True)
     result.assessment_ended, result.score = rank_questions(
-        assessor, learner.evidence, scope, asked, seed, result.ranked
+        assessor, learner.evidence, scope, asked, seed, result.ranked[: RANKED * rank]
     )
     _bar_questions(tables, False)
     if result.assessment_ended != CONTINUE:

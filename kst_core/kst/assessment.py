@@ -36,6 +36,7 @@ from kst_core.kst.item_bank import (
     TIE,
     ItemBank,
     build_item_bank,
+    has_free_item,
     item_rows,
     rank_items,
 )
@@ -128,33 +129,38 @@ def rank_questions(
     """After `observe`: whether the assessment ends and, if not, the best question's score.
 
     `ranked` comes filled with −1, and gets the best unasked items within the skills of `scope`.
+    It may be empty, if no question is wanted.
     """
     if len(asked) and converged(assessor, evidence, scope):
         return CONVERGED, 0.0
     if len(asked) >= assessor.max_questions:
         return QUESTION_CAP, 0.0
-    distribution, bank, wanted = assessor.distribution, assessor.bank, assessor.wanted
+    bank, wanted = assessor.bank, assessor.wanted
     for variable in range(len(wanted)):
         wanted[variable] = variable >= len(scope) or scope[variable]
     for n in range(len(assessor.set_members)):
         wanted[assessor.set_members[n].variable] &= scope[assessor.set_members[n].skill]
-    if bank.policy == INFORMATIVE:
-        entropy_contrasts(
-            distribution.circuit, assessor.sums, distribution.marginals, assessor.contrasts
-        )
     for n in range(len(asked)):
         bank.barred[asked[n]] = True
         wanted[assessor.items[asked[n]].variable] &= is_question(assessor, asked, asked[n])
-    score = 0.0
-    if assessor.by_variance:
-        _find_telling(assessor, scope, seed)
-        telling = assessor.telling
-        score = rank_items(bank, distribution.marginals, assessor.contrasts, telling, seed, ranked)
-    if ranked[0] < 0:
-        score = rank_items(bank, distribution.marginals, assessor.contrasts, wanted, seed, ranked)
+    goes_on = has_free_item(bank, wanted)
+    score = _rank_wanted(assessor, scope, seed, ranked) if goes_on and len(ranked) else 0.0
     for n in range(len(asked)):
         bank.barred[asked[n]] = False
-    return (EXHAUSTED if ranked[0] < 0 else CONTINUE), score
+    return (CONTINUE if goes_on else EXHAUSTED), score
+
+
+@kernel
+def _rank_wanted(assessor: Assessor, scope: Bools, seed: int, ranked: Ints) -> float:
+    bank, marginals, contrasts = assessor.bank, assessor.distribution.marginals, assessor.contrasts
+    if bank.policy == INFORMATIVE:
+        entropy_contrasts(assessor.distribution.circuit, assessor.sums, marginals, contrasts)
+    if assessor.by_variance:
+        _find_telling(assessor, scope, seed)
+        score = rank_items(bank, marginals, contrasts, assessor.telling, seed, ranked)
+        if ranked[0] >= 0:
+            return score
+    return rank_items(bank, marginals, contrasts, assessor.wanted, seed, ranked)
 
 
 @kernel

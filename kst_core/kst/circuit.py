@@ -19,7 +19,9 @@ from kst_core.compiled.jit import Bools, Floats, Ints, Rows, kernel
 from kst_core.compiled.scratch import Scratch, aligned_zeros
 from kst_core.compiled.simd import exponent, mantissa, maximum, power_of_two, total, vector_ops
 from kst_core.kst.compiler import LEAF, ONE, ZERO, Diagram
+from kst_core.kst.flow_plan import plan_flows
 from kst_core.kst.parameters import LEVELS
+from kst_core.remembered import remembered
 from kst_core.structure.layout import ints
 
 # The rows of `Circuit.levels`.
@@ -30,7 +32,7 @@ POSTERIOR = 3  # P(level | evidence)
 HINT = 4  # what a hint of the learner's level, and the level's own evidence, add to OFFSET
 
 NODE = np.dtype([("low", "i4"), ("left", "i4"), ("right", "i4")])
-BLOCK = np.dtype([("first", "u4"), ("last", "u4"), ("parent", "i4")])
+BLOCK = np.dtype([("first", "u4"), ("last", "u4"), ("parent", "i4"), ("splits", "u4", 2)])
 
 LN2 = math.log(2)
 CERTAIN = 1e-15  # a marginal this close to 0 or 1 is mostly rounding error
@@ -47,7 +49,10 @@ class Circuit(NamedTuple):
 
     Attributes:
         nodes: (nodes,) NODE.
-        blocks: (blocks,) BLOCK: the nodes `first:last`, and the parent block or −1.
+        splits, flow_rows: as `plan_flows` gives them.
+        unreached: the leaves that no node reads.
+        blocks: (blocks,) BLOCK: the nodes `first:last`, the parent block or −1, and the span of
+            its `splits`.
         leaf_blocks: (leaves,) the block that reads each leaf, or −1. The variables come first,
             then the prior weights of listed states.
         evidence: (leaves,) the evidence that the values are for.
@@ -60,6 +65,9 @@ class Circuit(NamedTuple):
     """
 
     nodes: Rows
+    splits: Rows
+    flow_rows: Ints
+    unreached: Ints
     blocks: Rows
     leaf_blocks: Ints
     evidence: Scratch[Floats]
@@ -79,28 +87,41 @@ def level_rows(rows: int) -> Floats:
 
 def build_circuit(diagram: Diagram) -> Circuit:
     """A circuit that still needs its `odds`, and then `clear_evidence`."""
-    size, leaves = diagram.first + len(diagram.nodes), len(diagram.leaf_blocks)
-    nodes = np.zeros(size, NODE)
+    nodes, blocks, splits, flow_rows = _wiring(diagram)
+    size, leaf_blocks = len(nodes), ints(diagram.leaf_blocks)
+    values, shares = level_rows(2 * size), level_rows(size)
+    values[[2 * ZERO, 2 * ONE]], values[2 * ZERO + 1] = 1.0, _EXPONENT_OF_ZERO
+    shares[nodes["low"] == ZERO] = 1.0
+    reads = np.bincount(nodes.view(np.int32), minlength=size)[LEAF : diagram.first]
+    return Circuit(
+        nodes=nodes,
+        splits=splits,
+        flow_rows=flow_rows,
+        unreached=ints(LEAF + np.flatnonzero(reads == 0)),
+        blocks=blocks,
+        leaf_blocks=leaf_blocks,
+        evidence=np.zeros(len(leaf_blocks)),
+        stale=np.ones(len(blocks), bool),
+        path=np.zeros(len(blocks), np.int32),
+        odds=level_rows(len(leaf_blocks)),
+        values=values,
+        shares=shares,
+        flows=level_rows(size),
+        levels=level_rows(5),
+    )
+
+
+@remembered
+def _wiring(diagram: Diagram) -> tuple[Rows, Rows, Rows, Ints]:
+    nodes = np.zeros(diagram.first + len(diagram.nodes), NODE)
     nodes[diagram.first :] = diagram.nodes
+    splits, flow_rows = plan_flows(nodes, diagram.first)
     blocks = np.zeros(len(diagram.ends), BLOCK)
     blocks["first"] = diagram.first + np.array([0, *diagram.ends[:-1]])
     blocks["last"] = diagram.first + np.array(diagram.ends)
     blocks["parent"] = diagram.parents
-    values = level_rows(2 * size)
-    values[[2 * ZERO, 2 * ONE]], values[2 * ZERO + 1] = 1.0, _EXPONENT_OF_ZERO
-    return Circuit(
-        nodes=nodes,
-        blocks=blocks,
-        leaf_blocks=ints(diagram.leaf_blocks),
-        evidence=np.zeros(leaves),
-        stale=np.ones(len(blocks), bool),
-        path=np.zeros(len(blocks), np.int32),
-        odds=level_rows(leaves),
-        values=values,
-        shares=level_rows(size),
-        flows=level_rows(size),
-        levels=level_rows(5),
-    )
+    blocks["splits"] = splits["node"].searchsorted(np.c_[blocks["first"], blocks["last"]])
+    return nodes, blocks, splits, flow_rows
 
 
 def clear_evidence(circuit: Circuit) -> None:
@@ -142,9 +163,7 @@ def upward_pass(circuit: Circuit) -> None:
             low, left, right = 2 * nodes[n].low, 2 * nodes[n].left, 2 * nodes[n].right
             value = load(values, left) * load(values, right)
             scale = load(values, left + 1) + load(values, right + 1)
-            if low == 2 * ZERO:  # a plain product
-                store(shares, n, 1.0)
-            else:
+            if low != 2 * ZERO:  # a plain product's share is always 1
                 low_scale, high_scale = load(values, low + 1), scale
                 scale = maximum(low_scale, high_scale)
                 high = value * power_of_two(high_scale - scale)
@@ -158,25 +177,26 @@ def upward_pass(circuit: Circuit) -> None:
 
 
 @kernel
-def _split_flows(nodes: Rows, shares: Floats, flows: Floats, first: int, last: int) -> None:
+def _split_flows(circuit: Circuit, first: int, last: int) -> None:
+    flows = circuit.flows
     for n in range(last - 1, first - 1, -1):
-        node, flow = nodes[np.uintp(n)], load(flows, n)  # an unsigned index needs no sign check
-        low, left, right = node.low, node.left, node.right
-        high = flow * load(shares, n)
-        add_to(flows, right, high)
-        add_to(flows, left, high)
-        if low > ONE:
-            add_to(flows, low, flow - high)
+        split = circuit.splits[np.uintp(n)]  # an unsigned index needs no sign check
+        flow = load(flows, split.source)
+        high = flow * load(circuit.shares, split.node)
+        store(flows, split.one, load(flows, split.onto_one) + high)
+        if split.other > ONE:
+            store(flows, split.other, load(flows, split.onto_other) + high)
+        if split.low > ONE:
+            store(flows, split.low, load(flows, split.onto_low) + (flow - high))
 
 
 @kernel
 def downward_pass(circuit: Circuit) -> None:
     """After `upward_pass`: each node's flow, which is P(the state passes through it | level)."""
-    for n in range(len(circuit.nodes)):
-        store(circuit.flows, n, 0.0)
+    for n in range(len(circuit.unreached)):
+        store(circuit.flows, circuit.unreached[n], 0.0)
     store(circuit.flows, len(circuit.nodes) - 1, 1.0)
-    first = LEAF + len(circuit.leaf_blocks)
-    _split_flows(circuit.nodes, circuit.shares, circuit.flows, first, len(circuit.nodes))
+    _split_flows(circuit, 0, len(circuit.splits))
 
 
 @kernel
@@ -186,14 +206,12 @@ def downward_pass_to(circuit: Circuit, leaf: int) -> None:
     store(flows, LEAF + leaf, 0.0)
     b, depth = circuit.leaf_blocks[leaf], 0
     while b >= 0:
-        for n in range(blocks[b].first, blocks[b].last):
-            store(flows, n, 0.0)
         path[depth] = b
         b, depth = blocks[b].parent, depth + 1
     store(flows, len(circuit.nodes) - 1, 1.0)
     for step in range(depth - 1, -1, -1):
-        block = blocks[path[step]]
-        _split_flows(circuit.nodes, circuit.shares, flows, block.first, block.last)
+        span = blocks[path[step]].splits
+        _split_flows(circuit, span[0], span[1])
 
 
 @kernel
@@ -239,7 +257,7 @@ def entropy_contrasts(circuit: Circuit, sums: Floats, marginals: Floats, contras
         low, left, right = 2 * nodes[n].low, 2 * nodes[n].left, 2 * nodes[n].right
         above = load(sums, 2 * n + 1)
         surplus = load(sums, left) + load(sums, right) - load(sums, 2 * n)
-        high = load(circuit.shares, n) * (above + load(flows, n) * surplus)
+        high = load(circuit.shares, n) * (above + load(flows, circuit.flow_rows[n]) * surplus)
         add_to(sums, left + 1, high)
         add_to(sums, right + 1, high)
         add_to(sums, low + 1, above - high)

@@ -41,6 +41,7 @@ from kst_core.kst.compiler import LEAF, Diagram, compile_rules, compile_states
 from kst_core.kst.parameters import LEVELS
 from kst_core.kst.prior import Prior
 from kst_core.kst.rules import find_rules
+from kst_core.remembered import remembered
 from kst_core.structure.layout import Layout, ints
 from kst_core.structure.states import Structure, mask
 
@@ -73,8 +74,10 @@ def infer(distribution: StateDistribution, evidence: Floats, everything: bool) -
     With `everything`, all of `marginals` is filled in. Otherwise `find_marginal` does it for one.
     """
     circuit, marginals, exact = distribution.circuit, distribution.marginals, distribution.exact
-    for variable in range(distribution.current):
+    for variable in range(0 if everything else distribution.current):
         marginals[variable] = _UNKNOWN
+    first, end = _changed(evidence, circuit.evidence, distribution.current)
+    for variable in range(first, end):
         if evidence[variable] != circuit.evidence[variable]:
             set_leaf(circuit, variable, evidence[variable])
     for variable in range(distribution.current, len(marginals)):
@@ -117,6 +120,16 @@ def find_marginal(distribution: StateDistribution, variable: int) -> float:
 
 
 @kernel
+def _changed(evidence: Floats, before: Floats, count: int) -> tuple[int, int]:
+    """The span in which the two differ. Unlike a search, this compares several at once."""
+    first, end = count, 0
+    for n in range(count):
+        differs = evidence[n] != before[n]
+        first, end = min(first, n if differs else count), max(end, n + 1 if differs else 0)
+    return first, end
+
+
+@kernel
 def _fill_skill_set(flows: Floats, dropped: DroppedRules, variable: int) -> None:
     store(flows, LEAF + variable, skill_set_marginal(flows, dropped, variable))
 
@@ -142,6 +155,7 @@ def _level_posterior(levels: Floats) -> float:
     return top + math.log(weight)
 
 
+@remembered
 def skill_sets(layout: Layout) -> list[list[int]]:
     """The skills of each current variable that is a set."""
     sets = layout.variables[len(layout.skill_ids) : layout.current_variables]
@@ -156,9 +170,9 @@ def build_diagram(
     The prior weights of listed states are leaves after the variables, which states of equal weight
     can share. `weight_leaves` gives each state's, counted from 0, or −1 to leave the state out.
     """
-    sets, variables = skill_sets(layout), layout.current_variables
     if not structure.states or weight_leaves is None:
-        return compile_rules(tuple(find_rules(structure, sets)), variables)
+        return _diagram_of_rules(layout, structure)
+    sets, variables = skill_sets(layout), layout.current_variables
     needs = list(enumerate(map(mask, sets), structure.size))
     states = {
         state | sum(1 << n for n, need in needs if state & need == need): LEAF + variables + leaf
@@ -166,6 +180,11 @@ def build_diagram(
         if leaf >= 0
     }
     return compile_states(states, variables, variables + int(weight_leaves.max()) + 1)
+
+
+@remembered
+def _diagram_of_rules(layout: Layout, structure: Structure) -> Diagram:
+    return compile_rules(tuple(find_rules(structure, skill_sets(layout))), layout.current_variables)
 
 
 def build_distribution(structure: Structure, layout: Layout, prior: Prior) -> StateDistribution:

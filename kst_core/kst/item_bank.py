@@ -6,19 +6,19 @@ on those trees finds the best few questions without looking at most items.
 """
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from kst_core.compiled.jit import Bools, Floats, Ints, Rows, kernel
+from kst_core.compiled.jit import Bools, Floats, Indexes, Ints, Rows, kernel
 from kst_core.compiled.scratch import Scratch
 from kst_core.compiled.splitmix import scramble
-from kst_core.course import Course, Item, Policy, Zeta
+from kst_core.course import Course, Policy, Zeta
 from kst_core.kst.circuit import CERTAIN, LN2
 from kst_core.kst.parameters import ErrorRates, KstParameters
-from kst_core.structure.layout import Layout, ints
+from kst_core.structure.layout import GivenRates, Layout, given_or, ints
 
 POLICIES = ("eig", "half_split", "informative")
 EIG, HALF_SPLIT, INFORMATIVE = range(3)
@@ -52,6 +52,7 @@ class ItemBank(NamedTuple):
             leaf, which holds the items `order[first:last]`. Those always score the same.
         variables: (trees,) each tree's variable. The root of tree n is cell n.
         order: (offered,) the items, ascending within a leaf.
+        variable_at: (offered,) the variable of each.
         barred: (items,) those not to be chosen.
         bounds: (trees,) working space for a bound on each tree's scores.
         stack, found: working space for SCORED rows.
@@ -63,6 +64,7 @@ class ItemBank(NamedTuple):
     cells: Rows
     variables: Ints
     order: Ints
+    variable_at: Ints
     barred: Scratch[Bools]
     bounds: Scratch[Floats]
     stack: Scratch[Rows]
@@ -74,8 +76,9 @@ def item_rows(course: Course, parameters: KstParameters, layout: Layout) -> Rows
     """For each item: its variable, its rates, and the evidence that each kind of answer adds."""
     zeta = course.assessment.zeta
     fitted, usual = ({}, _rates_for_zeta(zeta)) if zeta else (parameters.items, parameters.pooled)
-    rates = np.array([_own_rates(item, fitted.get(item.id, usual)) for item in layout.items])
-    slip, guess = rates.reshape(-1, 2).clip(_NEVER).T
+    rates = [fitted.get(item_id, usual) for item_id in layout.item_ids]
+    slip, guess = np.array([own.slip for own in rates]), np.array([own.guess for own in rates])
+    slip, guess = np.clip(_own_rates(layout.given, slip, guess), _NEVER, None)
     rows = np.zeros(len(layout.items), ITEM)
     rows["variable"], rows["slip"], rows["guess"] = layout.item_map.variable, slip, guess
     rows["right"], rows["wrong"] = np.log((1 - slip) / guess), np.log(slip / (1 - guess))
@@ -90,43 +93,36 @@ def _rates_for_zeta(zeta: Zeta) -> ErrorRates:
     return ErrorRates(slip=wrong * (1 - right) / rest, guess=right * (1 - wrong) / rest)
 
 
-def _own_rates(item: Item, usual: ErrorRates) -> tuple[float, float]:
-    """An item's slip and guess: its own where it has them, else the usual ones.
+def _own_rates(given: GivenRates, slip: Floats, guess: Floats) -> tuple[Floats, Floats]:
+    """The items' slips and guesses: their own where they have them, else the usual ones.
 
     If they would add up to 1, a right answer would count against the skill. The rate that the item
     does not give is then lowered: with a slip of 0.9 and a usual guess of 0.2, the guess is 0.05.
     """
-    slip = usual.slip if item.slip is None else item.slip
-    guess = max(usual.guess if item.guess is None else item.guess, item.least_guess)
-    if slip + guess < 1:
-        return slip, guess
-    if item.slip is None:
-        return (1 - guess) / 2, guess
-    return slip, max((1 - slip) / 2, item.least_guess)
+    slip, guess = given_or(given.slip, slip), given_or(given.guess, guess).clip(given.least_guess)
+    clash, no_slip = slip + guess >= 1, np.isnan(given.slip)
+    return (
+        np.where(clash & no_slip, (1 - guess) / 2, slip),
+        np.where(clash & ~no_slip, ((1 - slip) / 2).clip(given.least_guess), guess),
+    )
 
 
 def build_item_bank(
     items: Rows, offered: Sequence[int], policy: Policy, random_ties: bool
 ) -> ItemBank:
-    # Items that always score the same, by variable and rates.
-    alike: dict[int, dict[tuple[float, float], list[int]]] = defaultdict(lambda: defaultdict(list))
-    for n, (variable, slip, guess, *_) in zip(offered, items[list(offered)].tolist(), strict=True):
-        alike[variable][(0.5, 0.5) if policy == "half_split" else (slip, guess)].append(n)
-    # Breadth first: the roots are the first cells, and two children stand side by side.
-    pending = [list(groups.items()) for groups in alike.values()]
-    rows, order = [], list[int]()
-    for groups in pending:
-        slips, guesses = zip(*(rates for rates, _ in groups), strict=True)
-        ranges = min(slips), max(slips), min(guesses), max(guesses)
-        if len(groups) == 1:
-            rows.append((*ranges, 0, 0, len(order), len(order) + len(groups[0][1]), 0))
-            order += groups[0][1]
-        else:
-            rows.append((*ranges, 0, 0, 0, 0, len(pending)))
-            axis = int(ranges[3] - ranges[2] > ranges[1] - ranges[0])
-            groups.sort(key=lambda group: group[0][axis])
-            pending += groups[: len(groups) // 2], groups[len(groups) // 2 :]
-    cells = np.array(rows, CELL)
+    numbers = np.array(offered, np.intp)
+    variable, slip, guess = (items[name][numbers] for name in ("variable", "slip", "guess"))
+    if policy == "half_split":
+        slip = guess = np.full(len(numbers), 0.5)
+
+    # Items that always score the same are one point. Trees and points come as their first items do.
+    tree, first_of_tree = _groups(variable)
+    point, first = _groups(variable, slip, guess)
+    rates = np.c_[slip[first], guess[first]]
+    cells, leaves = _grow_trees(rates, tree[first])
+    sizes, is_leaf = np.bincount(point)[leaves], cells["child"] == 0
+    cells["first"][is_leaf], cells["last"][is_leaf] = sizes.cumsum() - sizes, sizes.cumsum()
+    order = numbers[leaves.argsort()[point].argsort(kind="stable")]
     for rate in "slip", "guess":
         least = cells[f"least_{rate}"]
         cells[f"{rate}_entropy"] = -least * np.log2(least) - (1 - least) * np.log2(1 - least)
@@ -134,14 +130,49 @@ def build_item_bank(
         policy=POLICIES.index(policy),
         random_ties=random_ties,
         cells=cells,
-        variables=ints(list(alike)),
+        variables=ints(variable[first_of_tree]),
         order=ints(order),
+        variable_at=ints(items["variable"][order]),
         barred=np.zeros(len(items), bool),
-        bounds=np.zeros(len(alike)),
+        bounds=np.zeros(len(first_of_tree)),
         stack=np.zeros(len(offered).bit_length() + 1, SCORED),
         found=np.zeros(len(cells), SCORED),
         top=np.zeros(LONGEST_RANKING),
     )
+
+
+def _groups(*columns: NDArray[Any]) -> tuple[Indexes, Indexes]:
+    """Number the distinct rows as they first appear. Returns each row's number, and each first."""
+    order = np.lexsort(columns)
+    begins = np.arange(len(order)) == 0
+    for column in columns:
+        begins[1:] |= np.diff(column[order]) != 0
+    firsts, numbers = order[begins], np.empty_like(order)
+    numbers[order] = firsts.argsort().argsort()[begins.cumsum() - 1]
+    return numbers, np.sort(firsts)
+
+
+def _grow_trees(rates: Floats, tree: Indexes) -> tuple[Rows, Indexes]:
+    """Halve each cell's points across its wider range, a level of all the trees at a time.
+
+    So the roots are the first cells, and two children stand side by side. Returns the cells, and
+    the point of each leaf among them.
+    """
+    points, sizes = tree.argsort(kind="stable"), np.bincount(tree)
+    cells, leaves, made = np.zeros(2 * len(points) - len(sizes), CELL), [points[:0]], 0
+    while len(sizes):
+        level, made = cells[made : made + len(sizes)], made + len(sizes)
+        starts, divided = sizes.cumsum() - sizes, sizes > 1
+        least, most = (end.reduceat(rates[points], starts) for end in (np.minimum, np.maximum))
+        level["least_slip"], level["least_guess"] = least.T
+        level["most_slip"], level["most_guess"] = most.T
+        level["child"][divided] = made + 2 * np.arange(divided.sum())
+        leaves.append(points[starts[~divided]])
+        points, sizes = points[divided.repeat(sizes)], sizes[divided]
+        axis = (most - least)[divided].argmax(axis=1).repeat(sizes)
+        points = points[np.lexsort((rates[points, axis], np.arange(len(sizes)).repeat(sizes)))]
+        sizes = np.c_[sizes // 2, sizes - sizes // 2].ravel()
+    return cells, np.concatenate(leaves)
 
 
 @kernel
@@ -201,6 +232,15 @@ def score_all(bank: ItemBank, marginals: Floats, contrasts: Floats, scores: Floa
         for place in range(cell.first, cell.last):
             item = bank.order[place]
             scores[item] = score(bank.policy, marginals[item], contrasts[item], cell, -math.inf)
+
+
+@kernel
+def has_free_item(bank: ItemBank, wanted: Bools) -> bool:
+    """Whether `rank_items` would find anything."""
+    for place in range(len(bank.order)):
+        if wanted[bank.variable_at[place]] and not bank.barred[bank.order[place]]:
+            return True
+    return False
 
 
 @kernel

@@ -8,6 +8,7 @@ from kst_core.compiled.jit import Floats
 from kst_core.course import Course
 from kst_core.kst.parameters import LEVELS, KstParameters, SkillPrior
 from kst_core.logic import LOGIC
+from kst_core.remembered import remembered
 from kst_core.structure.states import Structure, members
 
 LARGEST_UNIFORM = 50  # skills
@@ -107,6 +108,7 @@ def graded_prior(structure: Structure, states: Floats | None) -> Prior:
     return Prior(slope * (0.5 - positions), slope * (REACH - 0.5), shares, states)
 
 
+@remembered
 def hardness(structure: Structure) -> Floats:
     """Each skill's `level`. Without levels, one that builds on more skills is harder, and one
     that more skills build on is easier."""
@@ -117,6 +119,7 @@ def hardness(structure: Structure) -> Floats:
     return guessed
 
 
+@remembered
 def _spring_rank(structure: Structure) -> Floats:
     """When each skill is likely to be taught, going by the graph alone (SpringRank).
 

@@ -12,6 +12,7 @@ from kst_core import limits
 from kst_core.compiled.jit import Bools, Ints, kernel
 from kst_core.compiled.scratch import Scratch
 from kst_core.errors import TutorError
+from kst_core.remembered import remembered
 from kst_core.state.fields import ASSESSMENT, SKIPS, Learner
 from kst_core.structure.layout import Layout, ints
 
@@ -40,6 +41,7 @@ def tag_key(tag: str) -> int:
     return crc32(tag.encode()) >> 1 or 1
 
 
+@remembered
 def build_allowance(layout: Layout) -> Allowance:
     names: dict[int, str] = {}
     for tag in {tag for item in layout.items for tag in item.tags}:

@@ -15,6 +15,7 @@ from kst_core.practice.allowed import Allowance, build_allowance, is_barred, is_
 from kst_core.practice.ready import READY
 from kst_core.predict.layer import Predictor, predict
 from kst_core.ranking import Rank, enter, has_room_for
+from kst_core.remembered import remembered
 from kst_core.state.fields import NO_ITEM, RECENT, TOUCHED, Learner, blank_learner
 from kst_core.structure.layout import ItemMap, Layout, ints
 from kst_core.structure.prerequisites import HELD
@@ -77,13 +78,32 @@ class Request(NamedTuple):
 
 
 def build_item_pools(course: Course, layout: Layout, predictor: Predictor) -> ItemPools:
-    """A problem stands in the pools of all its steps' skills, as its first step."""
-    problems = layout.problems
     ease = np.zeros(layout.current_items)
     _measure_ease(by_pointer(predictor), by_pointer(blank_learner(len(layout.variables))), 0, ease)
+    first_pool, first_slot, items = _pools(layout)
+    pool = np.arange(len(first_slot) - 1).repeat(np.diff(first_slot))
+    slots = np.zeros(len(items), SLOT)
+    slots["item"] = items[np.lexsort((ease[items], pool))]
+    slots["ease"] = ease[slots["item"]]
+    target = log_odds_of(course.practice.target_p_correct)
+    next_step = np.full(len(layout.items), NO_ITEM)
+    for steps in layout.problems.values():
+        next_step[steps[:-1]] = steps[1:]
+    allowance = build_allowance(layout)
+    return ItemPools(
+        first_pool, first_slot, slots, layout.item_map, target, ints(next_step), allowance
+    )
+
+
+@remembered
+def _pools(layout: Layout) -> tuple[Ints, Ints, Ints]:
+    """`first_pool`, `first_slot` and the slots' items, ascending within a pool.
+
+    A problem stands in the pools of all its steps' skills, as its first step.
+    """
     by_skill: dict[str, list[int]] = {skill: [] for skill in layout.skill_ids}
-    for item in np.argsort(ease, kind="stable").tolist():
-        steps = problems.get(item, [item] if layout.items[item].problem is None else [])
+    for item in layout.openers:
+        steps = layout.problems.get(item, [item])
         for skill in dict.fromkeys(s for step in steps for s in layout.items[step].skills):
             by_skill[skill].append(item)
 
@@ -99,23 +119,8 @@ def build_item_pools(course: Course, layout: Layout, predictor: Predictor) -> It
         if len(items) > PROBES and len(by_variable) > 1:  # the skill alone comes before any set
             pools += [by_variable[variable] for variable in sorted(by_variable)]
         first_pool.append(len(pools))
-    slots = np.zeros(sum(map(len, pools)), SLOT)
-    slots["item"] = [item for pool in pools for item in pool]
-    slots["ease"] = ease[slots["item"]]
-    first_slot = ints(np.cumsum([0, *map(len, pools)]))
-    target = log_odds_of(course.practice.target_p_correct)
-    next_step = np.full(len(layout.items), NO_ITEM)
-    for steps in problems.values():
-        next_step[steps[:-1]] = steps[1:]
-    return ItemPools(
-        ints(first_pool),
-        first_slot,
-        slots,
-        layout.item_map,
-        target,
-        ints(next_step),
-        build_allowance(layout),
-    )
+    first_slot = np.cumsum([0, *map(len, pools)])
+    return ints(first_pool), ints(first_slot), ints([item for pool in pools for item in pool])
 
 
 def log_odds_of(setting: float) -> float:

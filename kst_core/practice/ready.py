@@ -40,6 +40,7 @@ class Planner(NamedTuple):
         has_alternatives: whether any skill has more than one clause.
         earned: (skills,) SUPPORTED for yes. The caller of `find_ready` fills it.
         status, wanted: (skills,)
+        given, held: (skills,) what `mark_held` was last given, and what it made of it.
         queue: (skills,) the skills that a walk has met or, after `find_ready`, the ready ones.
         routes: (skills,) SPAN rows: the edges of each wanted skill's route.
         depths: (skills,) the longest chain of unknown skills that ends at each.
@@ -54,6 +55,8 @@ class Planner(NamedTuple):
     has_alternatives: bool
     earned: Scratch[Bytes]
     status: Scratch[Bytes]
+    given: Scratch[Bytes]
+    held: Scratch[Bytes]
     wanted: Scratch[Bools]
     queue: Scratch[NDArray[np.int64]]
     routes: Scratch[Rows]
@@ -76,6 +79,8 @@ def build_planner(structure: Structure, has_items: Bools) -> Planner:
         has_alternatives=not one_clause.all(),
         earned=np.zeros(structure.size, np.uint8),
         status=np.zeros(structure.size, np.uint8),
+        given=np.zeros(structure.size, np.uint8),
+        held=np.zeros(structure.size, np.uint8),
         wanted=np.zeros(structure.size, bool),
         queue=np.zeros(structure.size, np.int64),
         routes=structure.prerequisites.spans.copy(),
@@ -133,11 +138,26 @@ def _find_held(planner: Planner) -> int:
         earned = planner.earned[skill] != 0
         status[skill] = SUPPORTED | planner.kinds[skill] & NO_ITEMS | earned
     known = _hash(planner, KNOWN)
-    mark_held(planner.prerequisites, status, planner.earned)
+    _mark_held_again(planner)
     if _is_listed(planner, known):  # a listed state is held, even if its atoms were left out
         for skill in range(len(status)):
             status[skill] |= HELD * (status[skill] & KNOWN)
     return _hash(planner, HELD)
+
+
+@kernel
+def _mark_held_again(planner: Planner) -> None:
+    """Most answers leave the known skills as they were, and then the last result stands."""
+    status, given, held, changed = planner.status, planner.given, planner.held, False
+    for skill in range(len(status)):
+        both = status[skill] | planner.earned[skill] << 2
+        changed |= given[skill] != both
+        given[skill] = both
+    if changed:
+        mark_held(planner.prerequisites, status, planner.earned)
+    source, target = (status, held) if changed else (held, status)
+    for skill in range(len(status)):
+        target[skill] = source[skill]
 
 
 @kernel

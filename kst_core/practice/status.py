@@ -71,10 +71,11 @@ def judge_known(
             continue
         if old == INFERRED:
             inferred = not may_infer or known.since_arrival >= inferred_down_to
-        else:
+        elif may_infer and known.since_arrival >= settings.inferred_from:
             peer = with_peers and belief.hardness[skill] == ceiling and not tries_at(learner, skill)
-            below = peer or belief.hardness[skill] < ceiling
-            inferred = may_infer and below and known.since_arrival >= settings.inferred_from
+            inferred = peer or belief.hardness[skill] < ceiling
+        else:
+            inferred = False
         new = INFERRED if inferred else LOCKED
         if learner.flags[skill] & TOUCHED:
             trace = learner.traces[skill]

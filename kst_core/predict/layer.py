@@ -32,7 +32,7 @@ from kst_core.predict.trees import (
     correction,
     is_well_formed,
 )
-from kst_core.predict.weights import PredictorParameters
+from kst_core.predict.weights import Effect, PredictorParameters
 from kst_core.state.fields import NO_ITEM, TOUCHED, Learner, touch, whole_seconds
 from kst_core.structure.layout import ItemMap, Layout
 
@@ -154,9 +154,7 @@ def build_predictor(parameters: Parameters, layout: Layout, tracer: Tracer) -> P
     _check_shapes(layer)
     skill_shares = np.full(len(layout.variables), layer.share)
     variables = np.zeros((len(layout.variables), SKILL_WIDTH))
-    for skill, at in layout.skill_index.items():
-        if effect := layer.skills.get(skill):
-            skill_shares[at], variables[at] = effect
+    _fill_effects(layer.skills, layout.skill_index, skill_shares, variables)
     sets = dict(layer.skill_sets)
     for skills, at in layout.variable_index.items():
         if len(skills) > 1:
@@ -165,9 +163,7 @@ def build_predictor(parameters: Parameters, layout: Layout, tracer: Tracer) -> P
 
     item_shares = mean_over_skills(layout.item_map, skill_shares)
     items = np.zeros((len(layout.items), ITEM_WIDTH))
-    for item, at in layout.item_index.items():
-        if effect := layer.items.get(item):
-            item_shares[at], items[at] = effect
+    _fill_effects(layer.items, layout.item_index, item_shares, items)
 
     return Predictor(
         tracer,
@@ -183,10 +179,20 @@ def build_predictor(parameters: Parameters, layout: Layout, tracer: Tracer) -> P
     )
 
 
+def _fill_effects(
+    effects: dict[str, Effect], index: dict[str, int], shares: Floats, weights: Floats
+) -> None:
+    if names := [name for name in effects if name in index]:
+        places = np.array([index[name] for name in names])
+        shares[places] = [effects[name].share for name in names]
+        weights[places] = [effects[name].weights for name in names]
+
+
 def trusted_items(layout: Layout, skills: Iterable[str]) -> Bools:
     """The items that need no skill but these."""
-    trusted = set(skills)
-    return np.array([trusted.issuperset(item.skills) for item in layout.items], bool)
+    names, items = set(skills), layout.item_map
+    trusted = np.array([variable[0] in names for variable in layout.variables])
+    return np.logical_and.reduceat(trusted[items.skill], items.first_link[:-1])
 
 
 def mean_over_skills(items: ItemMap, of_skills: Floats) -> Floats:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kst_core import limits
-from kst_core.compiled.jit import Ints
+from kst_core.compiled.jit import Floats, Ints
 from kst_core.course import Course, Item, item_ids_by_name
 from kst_core.errors import TutorError
 
@@ -105,6 +105,14 @@ class ItemMap(NamedTuple):
     skill: Ints
 
 
+class GivenRates(NamedTuple):
+    """(items,) what the course says of each item. NaN where it gives no slip or guess."""
+
+    slip: Floats
+    guess: Floats
+    least_guess: Floats
+
+
 class Layout:
     """The course's variables and items in array order.
 
@@ -152,6 +160,12 @@ class Layout:
             first_link=ints(np.cumsum([0, *(len(item.skills) for item in self.items)])),
             skill=ints([self.skill_index[skill] for item in self.items for skill in item.skills]),
         )
+        rates = np.array([(item.slip, item.guess, item.least_guess) for item in self.items], float)
+        self.given = GivenRates(*rates.reshape(-1, 3).T)
+
+
+def given_or(given: Floats, usual: Floats) -> Floats:
+    return np.where(np.isnan(given), usual, given)
 
 
 def ints(values: object) -> Ints:

@@ -202,6 +202,20 @@ def test_a_late_backfill_is_folded_once_and_reports_mastery_as_it_was():
     assert late == punctual
 
 
+@settings(max_examples=40)
+@given(st.data(), logs(), logs(answers | answers | answers | others))
+def test_a_late_run_gives_the_same_records_in_one_batch_as_one_by_one(data, live, old):
+    """Within a batch, each fold goes on from where the last late answer stood."""
+    start = data.draw(st.sampled_from([-100, -10, 1]))
+    old = [
+        replace(one, history=None, occurred_at=one.occurred_at + timedelta(days=start))
+        for one in old
+    ]
+    together, apart = after(live, old), after(live, *([one] for one in old))
+    assert together.records == apart.records
+    assert together.learners.states == apart.learners.states
+
+
 def test_a_correction_can_be_voided_in_turn():
     log = [event(day=n, item_id=f"a{n % 2}", correct=True) for n in range(4)]
     for correction in (

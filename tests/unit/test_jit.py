@@ -7,9 +7,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from kst_core.compiled import jit
+from kst_core.compiled.simd import divide
 
 ROOT = Path(jit.__file__).parents[2]
 SOURCES = {
@@ -89,6 +91,20 @@ def test_the_key_follows_every_form_of_import(package, tmp_path, statement, cons
     assert call(package, tmp_path / "cache") == (1, False)
     (package / "root.py").write_text("ANSWER = 2\n")
     assert call(package, tmp_path / "cache") == (2, False)
+
+
+@jit.kernel
+def divide_each(values, constant):
+    for n in range(len(values)):
+        values[n] = divide(values[n], constant)
+
+
+@pytest.mark.parametrize("constant", [10.0, 65_535.0, 86_400.0])
+def test_dividing_by_a_constant_gives_every_bit_of_the_true_quotient(constant):
+    values = np.append(np.arange(2**16), np.random.default_rng(0).lognormal(0, 20, 10**6))
+    expected = values / constant
+    divide_each(values, constant)
+    assert (values == expected).all()
 
 
 def test_no_other_package_imports_numba_or_llvmlite():

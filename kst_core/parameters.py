@@ -1,7 +1,7 @@
 """The parameter file: what a fit learns about a course."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import Field
 
@@ -10,6 +10,14 @@ from kst_core.kst.parameters import KstParameters
 from kst_core.predict.weights import PredictorParameters
 
 _DEFAULTS = Bkt()
+
+
+class BktValues(NamedTuple):
+    init: float
+    guess: float
+    slip: float
+    learn: float
+    forget: float
 
 
 class SkillParameters(Bkt):
@@ -88,14 +96,11 @@ class Parameters(Strict):
 
     def bkt(self, skill: Skill) -> Bkt:
         """The values in force: the skill's fitted ones, else its author's, else the pooled."""
+        return Bkt(**self.bkt_values(skill)._asdict())
+
+    def bkt_values(self, skill: Skill) -> BktValues:
+        """The same, without the cost of checking them again."""
         fitted = self.skills.get(skill.id) or (self.pooled if skill.bkt == _DEFAULTS else None)
-        if fitted is None:
-            return skill.bkt
-        forget = skill.bkt.forget if fitted.forget is None else fitted.forget
-        return Bkt(
-            init=fitted.init,
-            learn=fitted.learn,
-            guess=fitted.guess,
-            slip=fitted.slip,
-            forget=forget,
-        )
+        own = fitted or skill.bkt
+        forget = skill.bkt.forget if own.forget is None else own.forget
+        return BktValues(own.init, own.guess, own.slip, own.learn, forget)

@@ -1,7 +1,6 @@
 """BKT online: the arrays that it reads, and what a counted answer does to a learner's traces."""
 
 from collections.abc import Iterator
-from operator import attrgetter
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from kst_core.bkt.options import MARGIN
 from kst_core.bkt.update import Tracer, learning_step, log_likelihood_ratio, logistic
 from kst_core.compiled.jit import Floats, Rows, kernel
 from kst_core.course import Course, Skill
-from kst_core.parameters import ItemParameters, Parameters
+from kst_core.parameters import BktValues, ItemParameters, Parameters
 from kst_core.state.fields import RECENT, Learner, touch, whole_seconds
 from kst_core.structure.layout import GivenRates, ItemMap, Layout, given_or
 
@@ -77,7 +76,6 @@ def trace_answer(
 
 EDGE = 1e-12  # probabilities stay this far from 0 and 1, so every logarithm is finite
 LINK = np.dtype([("guess", "f8"), ("slip", "f8"), ("learn", "f8"), ("forget", "f8")])
-_VALUES = "init", "guess", "slip", "learn", "forget"
 
 
 def build_tracer(
@@ -85,9 +83,9 @@ def build_tracer(
 ) -> tuple[Tracer, dict[str | None, int]]:
     """The tracer, and the row of `init` for each learner group."""
     taught = {skill.id: skill for skill in course.skills}
-    skills = (parameters.bkt(taught.get(name) or Skill(id=name)) for name in layout.skill_index)
-    values = np.zeros((len(layout.variables), len(_VALUES)))
-    values[list(layout.skill_index.values())] = list(map(attrgetter(*_VALUES), skills))
+    skills = (taught.get(name) or Skill(id=name) for name in layout.skill_index)
+    values = np.zeros((len(layout.variables), len(BktValues._fields)))
+    values[list(layout.skill_index.values())] = list(map(parameters.bkt_values, skills))
     first_skills = [layout.skill_index[variable[0]] for variable in layout.variables]
 
     groups: dict[str | None, int] = {name: n for n, name in enumerate(sorted(parameters.groups), 1)}

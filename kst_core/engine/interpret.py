@@ -1,6 +1,7 @@
 """From an event to its ledger entry, checked against the course."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import NamedTuple, NoReturn, TypeVar, cast
 
 from kst_core.engine.model import Model
@@ -64,9 +65,8 @@ def interpret(model: Model, event: Fields, logic: int = LOGIC) -> tuple[int, int
     if (kind := get("type", "response")) == "response":
         item = _number(model.item_numbers, get("item_id"), "item")
         flags, score = _result(model, event)
-        flags |= (COUNTED if is_counted(get("attempt")) else 0) | (
-            BACKFILL if get("history") else 0
-        )
+        flags |= COUNTED if is_counted(get("attempt")) else 0
+        flags |= BACKFILL if get("history") else 0
         return flags, ledger.RESPONSE, item, score
     flags, *rest = _start(model, event, logic) if kind == "start" else _other(model, event, kind)
     flags |= UNTIMED * bool(get("untimed"))
@@ -88,8 +88,20 @@ def no_course(course_id: str) -> NoReturn:
 def _result(model: Model, event: Fields) -> tuple[int, int]:
     """The flags and the score that say how an answer went."""
     get = event.get
-    correct, score, hinted, blank = get("correct"), get("score"), get("hinted"), get("dont_know")
-    right = is_right(correct, score, hinted, blank, model.course.pass_score)
+    return _graded(
+        get("correct"), get("score"), get("hinted"), get("dont_know"), model.course.pass_score
+    )
+
+
+@lru_cache(maxsize=1024)
+def _graded(
+    correct: bool | None,
+    score: float | None,
+    hinted: bool | None,
+    blank: bool | None,
+    pass_score: float,
+) -> tuple[int, int]:
+    right = is_right(correct, score, hinted, blank, pass_score)
     if right is None:
         raise Rejection("missing_field", "correct: give true or false, or a score")
     flags = RIGHT if right else 0

@@ -26,6 +26,7 @@ from kst_core.parameters import Memory, Parameters
 from kst_core.practice.allowed import tag_key
 from kst_core.practice.curriculum import REASONS, build_curriculum
 from kst_core.predict.layer import build_predictor
+from kst_core.remembered import remembered
 from kst_core.state.fields import ASSESSMENT, BLOCKED, COMPLETE, PRACTICE, blank_learner
 from kst_core.state.ledger import ENTRY, Entries, group_key
 from kst_core.structure.layout import Inventory, Layout, ints
@@ -85,8 +86,7 @@ class Model:
             shared = parameters, version, inventory, number, logic
             for name in experiment.arms:
                 self.arms[name] = Model(course.in_arm(name), *shared, (experiment.id, name), self)
-        numbers = dict(zip(layout.item_ids, layout.numbering.item_number.tolist(), strict=True))
-        self.item_numbers = {name: numbers[own] for name, own in layout.item_ids_by_name.items()}
+        self.item_numbers = _item_numbers(layout)
         indexes = {old: layout.skill_index[now] for old, now in layout.former.items()}
         indexes |= layout.skill_index
         stored, size = layout.numbering.variable_at.argsort().tolist(), len(course.skills)
@@ -214,6 +214,12 @@ class Workspace:
             for kind, tags in zip((REQUIRED, EXCLUDED), filters, strict=True):
                 keys = sorted(set(map(tag_key, tags)))[: limits.FILTER_TAGS]
                 yield from ((n, key, kind, 0) for key in keys)
+
+
+@remembered
+def _item_numbers(layout: Layout) -> dict[str, int]:
+    numbers = dict(zip(layout.item_ids, layout.numbering.item_number.tolist(), strict=True))
+    return {name: numbers[own] for name, own in layout.item_ids_by_name.items()}
 
 
 def _by_key(rows: dict[str, int]) -> Rows:

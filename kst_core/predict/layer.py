@@ -1,6 +1,7 @@
 """The probability of a right answer, before it is seen."""
 
 from collections.abc import Iterable
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -182,10 +183,11 @@ def build_predictor(parameters: Parameters, layout: Layout, tracer: Tracer) -> P
 def _fill_effects(
     effects: dict[str, Effect], index: dict[str, int], shares: Floats, weights: Floats
 ) -> None:
-    if names := [name for name in effects if name in index]:
-        places = np.array([index[name] for name in names])
-        shares[places] = [effects[name].share for name in names]
-        weights[places] = [effects[name].weights for name in names]
+    places = np.array([index.get(name, -1) for name in effects], np.intp)
+    given, own = places >= 0, effects.values()
+    shares[places[given]] = np.array([effect.share for effect in own])[given]
+    flat = np.fromiter(chain.from_iterable(effect.weights for effect in own), float)
+    weights[places[given]] = flat.reshape(-1, weights.shape[1])[given]
 
 
 def trusted_items(layout: Layout, skills: Iterable[str]) -> Bools:

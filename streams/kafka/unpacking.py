@@ -13,6 +13,7 @@ from contextlib import suppress
 from typing import IO, Any, NamedTuple, cast
 
 import lz4.frame
+import msgspec
 import zstandard
 from aiokafka import ConsumerRecord, TopicPartition
 from aiokafka.codec import snappy_decode
@@ -198,14 +199,19 @@ def _varint(source: IO[bytes] | _Reader) -> int:
     return value >> 1 ^ -(value & 1)
 
 
+# A ConsumerRecord's fields, in a class that is several times quicker to make and to free.
+_Consumed: Any = msgspec.defstruct("Consumed", list(ConsumerRecord.__annotations__), gc=False)
+
+
 class _PartitionRecords(fetcher.PartitionRecords):  # type: ignore[misc]
     def __init__(self, place: TopicPartition, batches: _Batches, *rest: Any) -> None:
         super().__init__(place, batches, *rest)
         batches.start = self.next_fetch_offset
 
     def _consumer_record(self, place: TopicPartition, record: Any) -> ConsumerRecord:
-        return ConsumerRecord(
-            *place,
+        return _Consumed(
+            place.topic,
+            place.partition,
             record.offset,
             record.timestamp,
             record.timestamp_type,

@@ -1,12 +1,13 @@
 """One partition's share of a batch, from Kafka's records to outputs and a commit. No I/O."""
 
+import math
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import pairwise, repeat
-from operator import attrgetter
+from operator import attrgetter, contains
 
 from aiokafka import ConsumerRecord
 
@@ -51,7 +52,7 @@ class Run:
 
     @property
     def relayed(self) -> bool:
-        return any("relay" in event for event in self.events.fields)
+        return any(map(contains, self.events.fields, repeat("relay")))
 
 
 class Batch:
@@ -188,20 +189,16 @@ class Batch:
                     if target != partition:
                         self._forward(record, learner_id, target, silent)
                         continue
-                    time = event.get("occurred_at")
-                    if not time or (logic > 1 and _is_far_ahead(time, record)):
-                        event["occurred_at"] = _time_of(record)
-                        event["untimed"] = "type" in event and event["type"] != "response"
                     sources.append(record)
                     events.append(event)
                 case Activation() as order:
-                    then = record, order
-                    self.runs.append(Run(logic, silent, sources, EventColumns.of(events), then))
+                    timed = _with_times(events, sources, logic)
+                    self.runs.append(Run(logic, silent, sources, timed, (record, order)))
                     sources, events = [], []
                 case Rejection() as why:
                     self._reject(record, why)
         if events:
-            self.runs.append(Run(logic, silent, sources, EventColumns.of(events)))
+            self.runs.append(Run(logic, silent, sources, _with_times(events, sources, logic)))
 
     def _reject(self, record: ConsumerRecord, why: Rejection) -> None:
         self.counts["rejected"] += 1
@@ -237,9 +234,16 @@ def _cut(records: Sequence[ConsumerRecord], offsets: list[int]) -> list[Sequence
     return [records[start:end] for start, end in pairwise(sorted(cuts | {0, len(records)}))]
 
 
-def _is_far_ahead(time: datetime, record: ConsumerRecord) -> bool:
-    seconds = (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()
-    return bool(record.timestamp > 0 and seconds - record.timestamp / 1000 > _CLOCK_SLACK)
+def _with_times(events: list[Fields], records: list[ConsumerRecord], logic: int) -> EventColumns:
+    """An event that has no time, or one far past its record's, takes its record's."""
+    columns, slack = EventColumns.of(events), _CLOCK_SLACK if logic > 1 else math.inf
+    times, seconds = columns.times, columns.seconds
+    for n, sent in enumerate(map(attrgetter("timestamp"), records)):
+        if not times[n] or (sent > 0 and seconds[n] - sent / 1000 > slack):
+            event, time = events[n], _time_of(records[n])
+            event["occurred_at"], times[n], seconds[n] = time, time, time.timestamp()
+            event["untimed"] = event.get("type", "response") != "response"
+    return columns
 
 
 def _time_of(record: ConsumerRecord) -> datetime:

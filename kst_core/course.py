@@ -90,9 +90,11 @@ class Item(Strict):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        check_informative(max(self.guess or 0, self.least_guess), self.slip)
-        _check_unique("skill", self.skills)
-        _check_unique("tag", self.tags)
+        if self.slip or self.guess:
+            check_informative(max(self.guess or 0, self.least_guess), self.slip)
+        if len(self.skills) > 1 or self.tags:
+            _check_unique("skill", self.skills)
+            _check_unique("tag", self.tags)
         return self
 
 
@@ -241,9 +243,10 @@ class Course(Strict):
         _check_unique("under id or renamed_from, the skill", [*known, *former])
         if len(to_json(known)) > limits.SKILL_ID_BYTES:
             raise ValueError(f"the skills' ids may take {limits.SKILL_ID_BYTES:,} bytes in all")
+        strays = (item for item in self.all_items if not known.issuperset(item.skills))
         mentions: list[tuple[str, Iterable[str]]] = [
             *((f"skill {s.id!r} requires", clause) for s in self.skills for clause in s.clauses),
-            *((f"item {item.id!r} needs", item.skills) for item in self.all_items),
+            *((f"item {item.id!r} needs", item.skills) for item in strays),
             *((f"state {n} holds", state) for n, state in enumerate(self.states or (), 1)),
         ]
         for place, names in mentions:
@@ -280,6 +283,7 @@ def item_ids_by_name(offered: Sequence[Item], retired: Sequence[Item] = ()) -> d
 
 
 def _check_unique(kind: str, names: Iterable[object]) -> None:
-    for name, count in Counter(names).items():
-        if count > 1:
-            raise ValueError(f"{kind} {name!r} is listed {count} times")
+    listed = list(names)
+    if len(set(listed)) < len(listed):
+        name, count = next(pair for pair in Counter(listed).items() if pair[1] > 1)
+        raise ValueError(f"{kind} {name!r} is listed {count} times")

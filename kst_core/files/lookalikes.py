@@ -27,4 +27,5 @@ def doubts(ids: Mapping[str, Sequence[str]]) -> Iterator[str]:
 
 
 def _folded(name: str) -> str:
-    return normalize("NFKC", name).casefold().removesuffix(".0").strip(". ")
+    name = name if name.isascii() else normalize("NFKC", name)
+    return name.casefold().removesuffix(".0").strip(". ")

@@ -57,6 +57,13 @@ def publish(
     live: Annotated[
         bool, typer.Option("--live", help="Send live answers, which get recommendations.")
     ] = False,
+    longer_export: Annotated[
+        bool | None,
+        typer.Option(
+            "--longer-export/--new-answers",
+            help="Whether a log without times also holds the answers that were sent before.",
+        ),
+    ] = None,
 ) -> None:
     """Send a log to the responses topic. Answers that were sent before count once."""
     from streams.ops.backfill import publish_log
@@ -67,17 +74,19 @@ def publish(
     async def send(system: "System") -> str:
         version = system.catalog.versions.by_number[await latest_version(system, course_id)]
         _warn_of(log.unknown_items((await system.catalog.inventory(version)).items))
-        if log.ids_depend_on_file:
-            say(
-                "The log has no time column, so its event ids include the file's own hash: this "
-                "file counts once, but the same answers in another file would count again."
-            )
-        with progress("Publishing") as report:
-            await publish_log(system, log, course_id, not live, report)
-        return system.topics.responses
+        old = set[int]()
+        if longer_export or (longer_export is None and log.ids_depend_on_file):
+            from streams.ops.overlap import sent_before
 
-    topic = connected(send, create=False)
-    typer.echo(f"Sent {counted(len(log), 'answer')} to {topic}{'' if live else ' as history'}")
+            with progress("Looking for answers that were sent before"):
+                old = await sent_before(system, log, version, bool(longer_export))
+            if old:
+                say(f"Left out {counted(len(old), 'answer')} that the tutor has from another file")
+        with progress("Publishing") as report:
+            await publish_log(system, log, course_id, not live, report, old)
+        return f"Sent {counted(len(log) - len(old), 'answer')} to {system.topics.responses}"
+
+    typer.echo(connected(send, create=False) + ("" if live else " as history"))
 
 
 @app.command()

@@ -1,6 +1,7 @@
 """Sending a log to the responses topic."""
 
 from collections import defaultdict
+from collections.abc import Container
 
 from kst_core.files.logs import Log
 from kst_core.progress import Progress
@@ -16,13 +17,19 @@ async def publish_log(
     course_id: str,
     history: bool,
     report: Progress = lambda done, total: None,
+    leave_out: Container[int] = (),
 ) -> None:
-    """Each answer goes straight to its learner's home, so none is overtaken on the way."""
+    """Each answer goes straight to its learner's home, so none is overtaken on the way.
+
+    `leave_out` has positions among the log's events.
+    """
     homes = {learner: home_of(system, learner) for learner in log.rows["learner_id"].unique()}
     topic, sent = system.topics.responses, 0
     for records in log.records(course_id, history):
         outbox: defaultdict[tuple[str, int], list[Message]] = defaultdict(list)
-        for record in records:
+        for position, record in enumerate(records, sent):
+            if position in leave_out:
+                continue
             learner = record["learner_id"]
             outbox[topic, homes[learner]].append((learner.encode(), encode(record), None))
         await system.publisher.send(outbox)

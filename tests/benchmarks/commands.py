@@ -14,7 +14,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from uuid import uuid4
 
-import duckdb
+import polars as pl
 
 from kst_core.course import Course
 from kst_core.events import Event
@@ -49,13 +49,19 @@ def make_course(skills, items):
 
 def make_log(path, rows, timed=True):
     """A hundred answers for each learner, with learners interleaved as on a platform."""
-    when = "timestamp '2027-01-01' + to_seconds(i) AS occurred_at" if timed else 'i AS "order"'
-    duckdb.sql(
-        f"""COPY (SELECT 'u' || hash(i) % {rows // 100} AS learner_id,
-                'q' || hash(i + 1) % 500 AS item_id, 's' || hash(i + 1) % 100 AS skill_id,
-                (hash(i + 2) % 10 < 7)::int AS correct, {when}
-            FROM range({rows}) t(i)) TO '{path}'"""
+    n = pl.int_range(rows)
+    time = pl.datetime(2027, 1, 1) + pl.duration(seconds=n)
+    log = pl.select(
+        learner_id=pl.format("u{}", n.hash(0) % (rows // 100)),
+        item_id=pl.format("q{}", n.hash(1) % 500),
+        skill_id=pl.format("s{}", n.hash(1) % 100),
+        correct=(n.hash(2) % 10 < 7).cast(int),
+        **{"occurred_at": time} if timed else {"order": n},
     )
+    if path.suffix == ".csv":
+        log.write_csv(path, datetime_format="%Y-%m-%d %H:%M:%S")
+    else:
+        log.write_parquet(path)
     return path
 
 
@@ -118,7 +124,6 @@ def main():
             env = dict(line.split("=", 1) for line in servers)
             env |= {"KST_TUTOR_PREFIX": f"b{uuid4().hex[:8]}", "KST_TUTOR_PARTITIONS": "3"}
             time_commands(table, folder, env, small, large)
-    print("Targets: a start under 1.5 s; 50 million rows (--rows) read and fitted in 60 s and 4 GB")
 
 
 if __name__ == "__main__":

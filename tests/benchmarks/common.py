@@ -29,9 +29,9 @@ class Usage(NamedTuple):
     memory: int
 
 
-def python(*arguments, stdout=subprocess.DEVNULL, **options):
+def python(*arguments, stdout=subprocess.DEVNULL, interpreter=sys.executable, **options):
     """Run one Python process to its end."""
-    began, command = time.perf_counter(), [sys.executable, *map(str, arguments)]
+    began, command = time.perf_counter(), [interpreter, *map(str, arguments)]
     process = subprocess.Popen(command, stdout=stdout, **options)
     _, status, used = os.wait4(process.pid, 0)
     assert status == 0, command

@@ -1,7 +1,8 @@
-"""The BKT fit beside compiled serial pyBKT, five starts each. With --large, 50 million answers.
+"""The BKT fit beside compiled serial pyBKT, five starts each. With --large, 50 million answers
+from CSV with ISO times. With --items, only the log of 15,000 items.
 With --timed, the whole default fit of 5 million answers that have times.
 
-python -m tests.benchmarks.fit [--large | --timed]
+python -m tests.benchmarks.fit [--items | --large | --timed]
 """
 
 import json
@@ -12,9 +13,8 @@ from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import duckdb
 import numpy as np
-import pandas as pd
+import polars as pl
 from platformdirs import user_cache_path
 
 from kst_core.bkt.fit import fit_bkt
@@ -32,10 +32,11 @@ PEER = user_cache_path("kst-tutor") / "peers" / "pybkt"
 REAL = {
     "forget_se": (
         "forget_se/forget_se.csv",
-        "user_id AS learner_id, sequence_id AS skill_id, log_id AS at",
+        {"user_id": "learner_id", "sequence_id": "skill_id", "log_id": "order"},
     ),
-    "spanish": ("spanish/responses.csv", 'learner_id, skill_id, "order" AS at'),
+    "spanish": ("spanish/responses.csv", {}),
 }
+ISO = "%Y-%m-%dT%H:%M:%SZ"
 LIKE_PYBKT = BktOptions(plain=True, starts=5, pooling=0)
 
 
@@ -66,21 +67,44 @@ def simulate(answers, path):
     return path
 
 
+def simulate_items(path):
+    """The shape of a platform's export: 220,000 answers to 15,000 items of 150 skills, with a few
+    skills and learners that have most of them."""
+    random, blocks = np.random.default_rng(0), []
+    init, learn, guess, slip = random.uniform(
+        (0.1, 0.03, 0.1, 0.05), (0.7, 0.3, 0.35, 0.2), (150, 4)
+    ).T
+    popularity, activity = (random.lognormal(0, spread, n) for spread, n in ((0.8, 150), (1, 4000)))
+    learners = random.choice(4000, 22_000, p=activity / activity.sum())
+    skills = random.choice(150, 22_000, p=popularity / popularity.sum())
+    for learner, skill in dict.fromkeys(zip(learners, skills, strict=True)):
+        size = random.geometric(0.092)
+        known = random.random() < init[skill]
+        known = known | (np.arange(size) >= random.geometric(learn[skill]))
+        right = random.random(size) < np.where(known, 1 - slip[skill], guess[skill])
+        item = skill * 106 + random.integers(106, size=size)
+        blocks.append(np.column_stack([[70_000 + learner] * size, item, [skill] * size, right]))
+    rows = pl.DataFrame(np.vstack(blocks), ["learner_id", "item_id", "skill_id", "correct"])
+    rows.write_parquet(path)
+    return path
+
+
 def prepare(folder):
     """Each log as a CSV file that both programs read the same way."""
-    sources = {
-        name: (DATA / file, columns) for name, (file, columns) in REAL.items() if DATA.is_dir()
-    }
-    for name, answers in ("simulated 0.5M", 500_000), ("simulated 5M", 5_000_000):
-        file = simulate(answers, folder / f"{answers}.parquet")
-        sources[name] = file, "learner_id, skill_id, 0 AS at"
-    for name, (file, columns) in sources.items():
-        rows = duckdb.sql(f"""
-            SELECT learner_id, 's' || skill_id AS skill_id, (correct >= 1)::int AS correct,
-                row_number() OVER (ORDER BY "at", line) AS "order"
-            FROM (SELECT {columns}, correct, row_number() OVER () AS line FROM '{file}')
-        """)
-        rows.write_csv(str(folder / f"{name}.csv"))
+    sources = {"15,000 items": (simulate_items(folder / "items.parquet"), {})}
+    if "--items" not in sys.argv:
+        sources |= {name: (DATA / file, new) for name, (file, new) in REAL.items() if DATA.is_dir()}
+        for name, answers in ("simulated 0.5M", 500_000), ("simulated 5M", 5_000_000):
+            sources[name] = simulate(answers, folder / f"{answers}.parquet"), {}
+    for name, (file, renamed) in sources.items():
+        rows = (pl.read_csv if file.suffix == ".csv" else pl.read_parquet)(file).rename(renamed)
+        rows.select(
+            "learner_id",
+            *["item_id"] * name.endswith("items"),
+            skill_id=pl.format("s{}", "skill_id"),
+            correct=(pl.col("correct") >= 1).cast(int),
+            order=pl.col("order").rank("ordinal") if "order" in rows else pl.int_range(pl.len()),
+        ).write_csv(folder / f"{name}.csv")
         yield name, folder / f"{name}.csv"
 
 
@@ -92,7 +116,10 @@ def load(path):
 
 def compare(table, name, path, interpreter):
     script = Path(__file__).with_name("pybkt_peer.py")
-    peer = json.loads(subprocess.check_output([interpreter, "-W", "ignore", script, path]))
+    with (report := path.with_suffix(".json")).open("w") as file:
+        process = python("-W", "ignore", script, path, stdout=file, interpreter=interpreter)
+    peer = json.loads(report.read_text())
+    command = run("fit", path, "--plain", "--starts", 5, "--pooling", 0, "-o", report)
     reading, (course, answers) = cpu(lambda: load(path))
     fitting, fitted = cpu(lambda: fit_bkt(course, answers, LIKE_PYBKT))
     default, _ = cpu(lambda: fit_bkt(course, answers))
@@ -101,50 +128,57 @@ def compare(table, name, path, interpreter):
     inside = [skill for skill, p in peer["skills"].items() if max(p[2:]) <= 0.5]
     leads = log_likelihoods(course, answers, {skill: ours[skill] for skill in inside})
     leads -= log_likelihoods(course, answers, {skill: peer["skills"][skill] for skill in inside})
-    pairs = (fitting, peer["fit"]), (reading + fitting, peer["file"])
+    pairs = (fitting, peer["fit"]), (reading + fitting, peer["file"]), (command.cpu, process.cpu)
     times = [cell for mine, theirs in pairs for cell in (mine, theirs, theirs / mine)]
     share = f"{len(inside)}/{len(ours)}"
     table.row(name, len(answers), *times, default, share, leads.sum(), leads.min())
 
 
 def run(*arguments):
-    return python("-m", "streams", *arguments)
+    return python("-m", "streams", *arguments, stderr=subprocess.DEVNULL)
 
 
 def beside_pybkt(folder):
     interpreter, tiny = install_peer(), simulate(1000, folder / "tiny.csv")
     fit_bkt(*load(tiny))
-    columns = {"answers": ",", "fit": ".3f", "pyBKT": ".2f", "times (20)": ".0f"}
-    columns |= {"from file": ".3f", "pyBKT's": ".2f", "times (10)": ".1f", "default": ".3f"}
+    columns = {"answers": ",", "fit": ".3f", "pyBKT": ".2f", "times less": ".0f"}
+    columns |= {"from file": ".3f", "pyBKT's": ".2f", "times less ": ".1f", "process": ".2f"}
+    columns |= {"its": ".2f", " times less": ".1f", "default": ".3f"}
     table = Table("CPU seconds", 15, columns | {"skills": "", "lead": "+.2f", "least": "+.3f"})
     for name, path in prepare(folder):
         compare(table, name, path, interpreter)
     print("pyBKT's fit is its EM alone. `default` is our fit with default options.")
-    print("The log-likelihood lead (target: 0 or more) is over the skills where pyBKT keeps")
+    print("`from file` reads the log, builds its course and fits. `process` adds start-up.")
+    print("The log-likelihood lead is over the skills where pyBKT keeps")
     print("guess and slip within our bounds of 0.5; `least` is that of our worst skill.")
     starts = [run("fit", tiny, "--plain", "-o", folder / "tiny.json") for _ in range(4)][1:]
     clock, seconds, _ = np.median(starts, axis=0)
-    print(
-        f"Start-up, as `fit --plain` on 1,000 answers: {clock:.2f} s, {seconds:.2f} s CPU (1.5 s)"
+    print(f"Start-up, as `fit --plain` on 1,000 answers: {clock:.2f} s, {seconds:.2f} s CPU")
+
+
+def simulate_with_times(answers, path):
+    """Learners answer side by side as on a platform, each once a minute."""
+    rows = pl.scan_parquet(simulate(answers, path.with_suffix(".parquet")))
+    minute = pl.int_range(pl.len()) % 1000
+    time = pl.datetime(2027, 1, 1) + pl.duration(
+        seconds=60 * minute + pl.int_range(pl.len()) // 1000 % 60
     )
+    rows = rows.with_columns(pl.col(pl.String).cast(pl.Categorical), occurred_at=time)
+    rows.sort("occurred_at").sink_csv(path, datetime_format=ISO)
 
 
 def at_scale(folder):
-    """Targets: 50 million answers in under 60 s and 4 GB, and a constant time for each answer."""
-    output = folder / "parameters.json"
-    run("fit", simulate(1000, folder / "tiny.csv"), "-o", output)
+    output, log = folder / "parameters.json", folder / "log.csv"
+    run("fit", simulate(1000, folder / "tiny.csv"), "--plain", "-o", output)
     columns = {"answers": ",", "clock s": ".1f", "CPU s": ".1f", "GB": ".2f", "µs/answer": ".2f"}
-    table = Table("command", 12, columns)
+    table = Table("fit --plain", 16, columns)
     for answers in 5_000_000, 50_000_000:
-        log = folder / "log.parquet"
         # In a process of its own: a child's peak memory starts from its parent's.
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-            pool.submit(simulate, answers, log).result()
-        for flags in ["--plain"], []:
-            clock, seconds, memory = run("fit", log, "-o", output, *flags)
-            each = seconds / answers * 1e6
-            table.row(" ".join(["fit", *flags]), answers, clock, seconds, memory / 1e9, each)
-    print(at_scale.__doc__)
+            pool.submit(simulate_with_times, answers, log).result()
+        for name, path in ("CSV, ISO times", log), ("Parquet", log.with_suffix(".parquet")):
+            clock, seconds, memory = run("fit", path, "--plain", "-o", output)
+            table.row(name, answers, clock, seconds, memory / 1e9, seconds / answers * 1e6)
 
 
 def simulate_timed(learners, path):
@@ -167,9 +201,9 @@ def simulate_timed(learners, path):
         "learner_id": np.arange(learners).repeat(250),
         "item_id": item.ravel(),
         "correct": (random.logistic(size=shape) < odds).ravel() * 1,
-        "occurred_at": times.ravel().astype("datetime64[s]"),
+        "occurred_at": times.ravel().astype("datetime64[s]").astype("datetime64[ms]"),
     }
-    duckdb.from_df(pd.DataFrame(columns)).write_csv(str(path))
+    pl.DataFrame(columns).write_csv(path, datetime_format=ISO)
     skills = [{"id": str(n), "requires": [str(n - 10)] * (n >= 10)} for n in range(100)]
     items = [{"id": str(n), "skills": [str(n // 10)]} for n in range(1000)]
     course = path.with_suffix(".json")

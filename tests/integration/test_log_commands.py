@@ -11,7 +11,7 @@ import sys
 import pytest
 import yaml
 
-from tests.harness import command
+from tests.harness import command, eventually
 
 COURSE = {
     "id": "c",
@@ -87,6 +87,51 @@ def test_overlapping_logs_count_once_and_unknown_items_are_reported(deployment, 
     assert deployment.read("recommendations", 0) == []
 
 
+def untimed(path, rows):
+    path.write_text("learner_id,item_id,correct\n" + "".join(f"{row}\n" for row in rows))
+    return path
+
+
+def test_a_longer_export_without_times_counts_its_old_answers_once(deployment, tmp_path):
+    deployment.publish_course(COURSE)
+    rows = [f"{a['learner_id']},{a['item_id']},{a['score']}" for a in answers(80)]
+    for size, sent in (50, 50), (80, 30):  # no worker has run yet
+        log = untimed(tmp_path / "log", rows[:size])
+        assert f"Sent {sent} answers" in deployment.run("publish", log, "--course-id", "c").stdout
+    events = [e for e in deployment.read("responses", 80) if "learner_id" in e]
+    results = (
+        f"{e['learner_id']},{e['item_id']},{e.get('score') or int(e['correct'])}" for e in events
+    )
+    assert sorted(results) == sorted(rows)
+
+
+@pytest.mark.slow
+def test_where_a_longer_export_cannot_be_told_the_user_says(deployment, tmp_path):
+    def publish(rows, *options):
+        log = untimed(tmp_path / "log", rows)
+        return deployment.run("publish", log, "--course-id", "c", *options, check=False)
+
+    def applied():
+        return json.loads(deployment.run("status", "--json").stdout)["counts"]["applied"]
+
+    deployment.publish_course(COURSE)
+    deployment.start_worker()
+    first = ["u,a,1", "u,a,0"]
+    assert "Sent 2" in publish(first).stdout
+    eventually(lambda: applied() == 2)
+    assert publish(first).returncode == 0
+    assert "Sent 2" in publish(["u,b,1", "v,a,1"]).stdout  # nothing in common
+    refused = publish(longer := [*first, "u,a,1"])
+    assert refused.returncode and "--longer-export" in refused.stderr
+    assert "Sent 1" in publish(longer, "--longer-export").stdout
+    assert publish(longer).returncode == 0
+    assert "--new-answers" in publish(["u,a,0"]).stderr
+    assert "Sent 1" in publish(["u,a,0"], "--new-answers").stdout
+    records = deployment.read("mastery", 6)
+    own = [r["correct"] for r in records if (r["learner_id"], r["item_id"]) == ("u", "a")]
+    assert own == [True, False, True, False] and len(records) == 6
+
+
 def test_tail_prints_the_latest_records_and_then_follows(deployment):
     deployment.publish_course(COURSE)
     deployment.send([b'{\n"old": 1}', b"not \xff json"])
@@ -131,7 +176,7 @@ def test_the_probability_study_converges_as_enumeration_says(deployment, data, t
     assert "12 skills, 12 items, 16 states" in command("course", "check", path).stdout
     deployment.run("course", "publish", path)
     deployment.start_worker()
-    assert "own hash" in deployment.run("publish", log, "--course-id", "p", "--live").stderr
+    deployment.run("publish", log, "--course-id", "p", "--live")
 
     items, *people = csv.reader(log.read_text().splitlines())
     rows = csv.DictReader(listed.read_text().splitlines())

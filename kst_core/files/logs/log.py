@@ -1,7 +1,8 @@
 """A log that has been read, as a course, as answers to fit, and as events to publish."""
 
+import math
 from collections import Counter
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -153,10 +154,11 @@ class Log:
             yield _records(chunk, ids, None if times is None else times[chosen], constants)
 
 
-def beyond_chance(rows: pl.DataFrame, agreeing: Array) -> bool:
-    """Whether so many rows would hardly have had just these results, each drawn from the log's."""
-    share = rows.select(pl.len().over("score") / pl.len()).to_series().to_numpy()
-    return bool(np.log(share[agreeing]).sum() < np.log(_BY_CHANCE))
+def beyond_chance(agreeing: Iterable[Any], results: Counter[Any]) -> bool:
+    """Whether draws from a log's results would hardly ever have given just the ones that agree."""
+    total = results.total()
+    odds = (n * math.log(results[result] / total) for result, n in Counter(agreeing).items())
+    return sum(odds) < math.log(_BY_CHANCE)
 
 
 def _each(rows: pl.DataFrame, test: Callable[..., bool | None], *names: str) -> Array:

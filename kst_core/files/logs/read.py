@@ -109,7 +109,9 @@ def _with_joint_items(rows: pl.DataFrame, numbered: bool) -> pl.DataFrame:
     if not nth.any() or (nth != occurrence(rows[[*key, "score"]]) * placed.to_numpy()).any():
         return rows
     further = nth > occurrence(rows[[*key, "item_id"]])
-    if not further.any() or not (has_ids or numbered or beyond_chance(rows, further)):
+    results = Counter(dict(rows["score"].value_counts().rows()))
+    certain = has_ids or numbered or beyond_chance(rows["score"].filter(further), results)
+    if not (certain and further.any()):
         return rows
     names = pl.col("item_id").cast(pl.String).unique().sort().str.join(SKILL_SEPARATOR).over(key)
     joint = rows.select(pl.when(placed).then(names.cast(pl.Categorical)).otherwise("item_id"))

@@ -74,16 +74,16 @@ class Source:
 
         if not isinstance(table := self._table, Table):
             frame = table.select(pl.nth(n).alias(str(n)) for n in used)
-            return gather(chain([frame.clear().collect()], frame.collect_batches()))
+            return gather(chain([frame.clear().collect()], frame.collect_batches(chunk_size=_BATCH)))
         try:
             rows = gather(_quick_batches(table, used))
+            seen = {name: rows[name].unique().cast(pl.String) for name in texts}
             for name, n in texts.items():
-                values = rows[name].unique().cast(pl.String)
-                if (values == self.headers[n]).any() or values.str.contains('^ +"|\\x00').any():
+                if (self.headers[n] and self.headers[n] in seen[name]) or seen[name].str.contains('^ +"|\\x00').any():
                     raise _Irregular
+            padded = [name for name in texts if seen[name].str.contains(r"^\s|\s$").any()]
         except (pl.exceptions.PolarsError, OSError, _Irregular):
-            rows = gather(_careful_batches(table, used))
-        padded = (k for k in texts if rows[k].unique().cast(str).str.contains(r"^\s|\s$").any())
+            return gather(_careful_batches(table, used))
         return rows.with_columns(recode(rows[name], str.strip) for name in padded)
 
     def interpret(
@@ -176,7 +176,8 @@ def as_text(column: pl.Series) -> pl.Series:
         column = column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
     elif column.dtype.is_nested() or column.dtype in (pl.Object, pl.Duration):
         column = _texts(column.to_list())
-    return column.cast(pl.String).fill_null("")
+    column = column if column.dtype == pl.String else column.cast(pl.String)
+    return column.fill_null("") if column.has_nulls() else column
 
 
 def _table_in(file: File) -> Table | pl.LazyFrame:
@@ -222,8 +223,8 @@ def _quick_batches(table: Table, used: list[int]) -> Iterator[pl.DataFrame]:
         glob=False,
     ).select(*map(str, used), beyond)
     yield frame.clear().collect()
-    for batch in frame.collect_batches():
-        if batch[beyond].is_not_null().any():
+    for batch in frame.collect_batches(chunk_size=_BATCH):
+        if batch[beyond].count():
             raise _Irregular
         yield batch
 
@@ -233,7 +234,7 @@ def _careful_batches(table: Table, used: list[int]) -> Iterator[pl.DataFrame]:
     while True:
         batch = []
         for line, cells in islice(rows, size):
-            table.file.check_decoded(line, kept := [cells[n] for n in used])
+            table.file.check_decoded(line, kept := [cells[n].strip() for n in used])
             batch.append(kept)
         yield pl.DataFrame(batch, dict.fromkeys(map(str, used), pl.String), orient="row")
         if len(batch) < size:

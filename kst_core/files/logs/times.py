@@ -110,10 +110,10 @@ def _parse(cells: pl.DataFrame, day_first: bool) -> pl.Series:
     elif cells.width == 1 and column.dtype.is_numeric():
         value = pl.lit(column.cast(pl.Float64).fill_nan(None))
         number = value.is_not_null()
-    elif (iso := _iso(text := _joined(cells))) is not None:
+    elif cells.width == 1 and (iso := _iso(as_text(column))) is not None:
         value = pl.lit(iso)
     else:
-        value = pl.lit(numbers := _numbers(text))
+        value = pl.lit(numbers := _numbers(text := _joined(cells)))
         number = value.is_not_null()
         if (spelled := numbers.is_null() & ~_is_missing(text)).any():
             value = pl.when(spelled).then(_spelled(text, day_first)).otherwise(value)

@@ -14,18 +14,17 @@ def doubts(ids: Mapping[str, Sequence[str]]) -> Iterator[str]:
     for kind, names in ids.items():
         if kind == "skill" and names == ids.get("item"):
             continue
-        first: dict[str, str] = {}
-        pairs = [
-            f"{other!a} and {name!a}"
-            for name in names
-            if (other := first.setdefault(_folded(name), name)) != name
-        ]
-        if pairs:
+        folded, first = _folded(names), dict[str, str]()
+        if len(set(folded)) < len(names):
+            pairs = [
+                f"{other!a} and {name!a}"
+                for name, key in zip(names, folded, strict=True)
+                if (other := first.setdefault(key, name)) != name
+            ]
             yield f"These {kind} ids look alike but are kept apart: {some(pairs, 3)}"
         if names and all(map(_MANGLED.fullmatch, names)):
             yield f"The {kind} ids, such as {names[0]!r}, were probably saved as numbers"
 
 
-def _folded(name: str) -> str:
-    name = name if name.isascii() else normalize("NFKC", name)
-    return name.casefold().removesuffix(".0").strip(". ")
+def _folded(names: Sequence[str]) -> list[str]:
+    return [normalize("NFKC", name).casefold().removesuffix(".0").strip(". ") for name in names]

@@ -43,7 +43,8 @@ def fit(
     from kst_core.files.course_file import write_parameters
 
     check_output(output, log, course_file)
-    course, answers = load_answers(log, course_file, choices)
+    with_items = options.detailed or not options.plain
+    course, answers = load_answers(log, course_file, choices, with_items)
     earlier = load_parameters(start, course)
     with progress("Fitting") as report:
         parameters = fitting.fit(course, answers, options, earlier, report)

@@ -116,10 +116,12 @@ def load_course(path: Path | None, log: "Log", course_id: str | None = None) -> 
 
 
 def load_answers(
-    path: Path, course_file: Path | None, choices: Choices
+    path: Path, course_file: Path | None, choices: Choices, with_items: bool = True
 ) -> "tuple[Course, Answers]":
     """A course and its counted answers. The rest of the log is freed before a fit begins."""
     log = _read(path, choices)
+    if not (with_items or course_file):
+        log = log.without_items()
     course = load_course(course_file, log)
     answers = log.answers(course)
     describe(log)

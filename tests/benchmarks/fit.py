@@ -109,7 +109,8 @@ def prepare(folder):
 
 
 def load(path):
-    log = read_log(path)
+    """As `fit --plain` does."""
+    log = read_log(path).without_items()
     course = log.course()
     return course, log.answers(course)
 

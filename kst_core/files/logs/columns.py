@@ -1,7 +1,7 @@
 """Columns of millions of rows and few distinct values, and the sorting that they need."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
@@ -10,20 +10,31 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 
+def values_of(column: pl.Series) -> pl.Series:
+    """A categorical column's distinct values, which `unique` takes several times as long for."""
+    codes = column.to_physical().drop_nulls()
+    present = np.zeros(cast(int, codes.max() or 0) + 1, bool)
+    for chunk in codes.get_chunks():
+        present[chunk.to_numpy().astype(np.intp)] = True
+    return pl.Series(np.flatnonzero(present).astype(np.uint32)).cat.to(pl.Categorical)
+
+
 def distinct(column: pl.Series) -> list[str]:
-    return sorted(column.unique().to_list())
+    return sorted(values_of(column).to_list())
 
 
 def recode(
     column: pl.Series, change: Callable[[str], Any], dtype: Any = pl.Categorical
 ) -> pl.Series:
     """A function's value on every row of a categorical column, for one call on each value."""
-    values = column.unique()
-    codes = values.to_physical().to_numpy()
+    values = values_of(column)
+    texts, codes = values.to_list(), values.to_physical().to_numpy()
+    if (changed := list(map(change, texts))) == texts and dtype == pl.Categorical:
+        return column
     places = np.zeros(int(codes.max(initial=0)) + 1, np.uint32)
     places[codes] = np.arange(len(codes))
-    table = pl.Series(column.name, list(map(change, values.to_list())), dtype)
-    return table.gather(places).gather(column.to_physical()) if len(table) else table
+    table = pl.Series(column.name, changed, dtype)
+    return table.gather(places).gather(column.to_physical()) if texts else table
 
 
 def stable_order(key: Array) -> Array:
@@ -31,6 +42,8 @@ def stable_order(key: Array) -> Array:
     bits = len(key).bit_length()
     if (key[1:] >= key[:-1]).all():
         return np.arange(len(key), dtype=np.uint32)
+    if key.dtype.kind == "i" and key.min() >= 0 and key.max() < 2**16 and len(key) < 2**22:
+        return key.astype(np.uint16).argsort(kind="stable")  # a radix sort, while it is in cache
     packed = key.astype(np.int64)
     whole = key.dtype.kind != "f" or np.array_equal(packed, key)
     if whole and int(packed.max()) - int(packed.min()) >> 63 - bits:

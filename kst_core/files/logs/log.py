@@ -13,10 +13,12 @@ import numpy as np
 import polars as pl
 from pydantic import TypeAdapter
 
+from kst_core import limits
 from kst_core.course import Course
 from kst_core.errors import TutorError
 from kst_core.events import Event
 from kst_core.files.course_file import build_course
+from kst_core.files.delimited import SKILL_SEPARATOR
 from kst_core.files.logs.columns import Array, occurrence, recode
 from kst_core.files.logs.rows import (
     by_learner,
@@ -81,6 +83,16 @@ class Log:
         if any(needed != (item,) for item, needed in self.skills.items()):
             course["items"] = [{"id": item, "skills": s} for item, s in self.skills.items()]
         return build_course(course, f"the course in {self.name}")
+
+    def without_items(self) -> "Log":
+        """With one item for each set of skills. A fit by skill sees no difference, and a course
+        of thousands of items takes longer to build than to fit."""
+        names = {own: SKILL_SEPARATOR.join(own) for own in set(self.skills.values())}
+        if any(len(name) > limits.ID_LENGTH for name in names.values()):
+            return self
+        item = recode(self.rows["item_id"], lambda id: names[self.skills[id]])
+        skills = {names[own]: own for own in sorted(names)}
+        return replace(self, rows=self.rows.with_columns(item), skills=skills)
 
     def unknown_items(self, known: Container[str]) -> Counter[str]:
         """The number of answers to each item that is not known. Raises if none is."""
@@ -165,12 +177,11 @@ def _each(rows: pl.DataFrame, test: Callable[..., bool | None], *names: str) -> 
     """Whether each row passes a test of some columns, for one call on each choice of values."""
     if not (present := [name for name in names if name in rows]):
         return np.full(len(rows), test(*[None] * len(names)))
-    values = rows.lazy().select(present)
-    kinds = values.unique().collect()
-    passed = [bool(test(*map(kind.get, names))) for kind in kinds.to_dicts()]
-    table = kinds.with_columns(passed=pl.Series(passed)).lazy()
-    joined = values.join(table, present, "left", nulls_equal=True, maintain_order="left")
-    return joined.select("passed").collect().to_series().to_numpy()
+    key = rows.select(pl.struct(present)).to_series() if len(present) > 1 else rows[present[0]]
+    kinds = key.unique()
+    cells = kinds.struct.unnest() if len(present) > 1 else kinds.to_frame()
+    passed = pl.Series([bool(test(*map(kind.get, names))) for kind in cells.to_dicts()])
+    return key.is_in(kinds.filter(passed).implode(), nulls_equal=True).to_numpy()
 
 
 def _result(score: float | None) -> dict[str, Any]:

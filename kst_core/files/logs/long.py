@@ -11,7 +11,7 @@ from kst_core.errors import TutorError
 from kst_core.files.choices import Choices
 from kst_core.files.delimited import SKILL_SEPARATOR, is_summary, plain
 from kst_core.files.logs import cells, times
-from kst_core.files.logs.columns import distinct, recode
+from kst_core.files.logs.columns import distinct, recode, values_of
 from kst_core.files.logs.exports import PLAIN, Export, Fields, option
 from kst_core.files.logs.source import Parser, Source, as_text
 from kst_core.files.skill_lists import skill_lists
@@ -95,7 +95,7 @@ def read_fields(source: Source, fields: Fields, choices: Choices) -> pl.DataFram
 def interpret_fields(source: Source, rows: pl.DataFrame, fields: Fields) -> pl.DataFrame:
     """Check the lengths of ids, and make flags and numbers of the columns that hold them."""
     for name in fields.keys() & {"learner_id", "item_id", "group", "event_id"}:
-        texts = rows[name] if name == "event_id" else rows[name].unique().cast(pl.String)
+        texts = rows[name] if name == "event_id" else values_of(rows[name]).cast(pl.String)
         if len(long := texts.filter(texts.str.len_chars() > limits.ID_LENGTH)):
             row = rows.filter(pl.col(name) == long[0])["row"][0]
             raise source.unreadable(row, fields[name][0], cells.AN_ID)

@@ -14,7 +14,7 @@ from kst_core.files.choices import Choices
 from kst_core.files.delimited import SKILL_SEPARATOR, plain, split_skills
 from kst_core.files.file import File
 from kst_core.files.logs import cells, exports
-from kst_core.files.logs.columns import distinct, occurrence, recode
+from kst_core.files.logs.columns import distinct, occurrence, recode, values_of
 from kst_core.files.logs.exports import Export, Fields
 from kst_core.files.logs.log import COLUMNS, Log, beyond_chance
 from kst_core.files.logs.long import drop, read_long
@@ -63,7 +63,7 @@ def _read(source: Source, name: str, choices: Choices) -> Log:
         numbered = any(plain(source.headers[n]) == "orderid" for n in fields.get("order", ()))
         rows = _with_joint_items(rows, numbered)
     skills = _skills_by_item(rows)
-    ids = {"item": list(skills), "skill": sorted({s for own in skills.values() for s in own})}
+    ids = {"item": list(skills), "skill": sorted(set().union(*set(skills.values())))}
     rows = _distinct_answers(rows, skills, export, skipped, source.notes)
     notes = [f"Read {source.name} as {taken}", *source.notes]
     notes += doubts({"learner": distinct(rows["learner_id"]), **ids})
@@ -120,14 +120,19 @@ def _with_joint_items(rows: pl.DataFrame, numbered: bool) -> pl.DataFrame:
 
 def _skills_by_item(rows: pl.DataFrame) -> dict[str, tuple[str, ...]]:
     """An item has every skill that some row gives it. One with none is its own skill."""
-    pairs = rows.lazy().select("item_id", "skill_id").unique().collect()
-    lists = {cell: tuple(sorted(set(split_skills(cell)))) for cell in distinct(pairs["skill_id"])}
-    skills: dict[str, tuple[str, ...]] = {}
-    for item, cell in zip(*(column.to_list() for column in pairs), strict=True):
-        skills[item] = (
-            tuple(sorted({*skills[item], *lists[cell]})) if item in skills else lists[cell]
-        )
-    return {item: skills[item] or (item,) for item in sorted(skills)}
+    item, skill = (rows[name].to_physical().to_numpy() for name in ("item_id", "skill_id"))
+    last = np.zeros(item.max() + 1, np.uint32)
+    last[item] = np.arange(len(rows), dtype=np.uint32)  # mostly, any one row tells all
+    pairs = rows["item_id", "skill_id"]
+    others = pairs.filter(skill[last][item] != skill).unique()
+    pairs = pairs[last[values_of(rows["item_id"]).to_physical().to_numpy()]]
+    pairs = pairs.sort(pl.col("item_id").cast(pl.String))
+    lists = {cell: tuple(sorted(set(split_skills(cell)))) for cell in distinct(rows["skill_id"])}
+    items, texts = (column.to_list() for column in pairs)
+    skills = dict(zip(items, map(lists.__getitem__, texts), strict=True))
+    for name, cell in others.rows():
+        skills[name] = tuple(sorted({*skills[name], *lists[cell]}))
+    return {name: own or (name,) for name, own in skills.items()} if "" in lists else skills
 
 
 def _distinct_answers(

@@ -17,11 +17,12 @@ from kst_core.errors import TutorError
 from kst_core.files.choices import Choices
 from kst_core.files.delimited import SKILL_SEPARATOR, Table, find_table
 from kst_core.files.file import File
-from kst_core.files.logs.columns import recode
+from kst_core.files.logs.columns import recode, values_of
 from kst_core.files.matrix import is_kstio, read_matrix
 
 Parser = Callable[[pl.DataFrame], pl.Series]
-_BATCH = 200_000
+_BATCH = 500_000
+_RECORDS = 100_000  # held as Python objects at once
 _SAMPLE = 200
 _THREE_LINES = re.compile(r"\s*(\d+)\s*\n(\d+(?:,\d+)*),?\s*\n([01](?:,[01])*),?\s*\n")
 
@@ -77,11 +78,14 @@ class Source:
             return gather(chain([frame.clear().collect()], frame.collect_batches(chunk_size=_BATCH)))
         try:
             rows = gather(_quick_batches(table, used))
-            seen = {name: rows[name].unique().cast(pl.String) for name in texts}
+            padded = []
             for name, n in texts.items():
-                if (self.headers[n] and self.headers[n] in seen[name]) or seen[name].str.contains('^ +"|\\x00').any():
+                seen = values_of(rows[name]).cast(pl.String)
+                odd = seen.filter(seen.str.contains(r"^\s|\s$|\x00"))
+                repeated = self.headers[n] and (seen == self.headers[n]).any()
+                if repeated or any(re.search(r'^ +"|\x00', text) for text in odd):
                     raise _Irregular
-            padded = [name for name in texts if seen[name].str.contains(r"^\s|\s$").any()]
+                padded += [name] * bool(len(odd))
         except (pl.exceptions.PolarsError, OSError, _Irregular):
             return gather(_careful_batches(table, used))
         return rows.with_columns(recode(rows[name], str.strip) for name in padded)
@@ -140,7 +144,7 @@ def open_source(given: Any, choices: Choices) -> Source:
 def table_of(records: Iterable[Mapping[str, Any]]) -> pl.LazyFrame:
     """A column of text for each key that any record has, so that no id becomes a number."""
     records, frames = iter(records), []
-    while batch := list(islice(records, _BATCH)):
+    while batch := list(islice(records, _RECORDS)):
         keys = dict.fromkeys(chain.from_iterable(batch))
         frames.append(pl.DataFrame({k: _texts([r.get(k) for r in batch]) for k in keys}))
     return pl.concat(frames or [pl.DataFrame()], how="diagonal").lazy()
@@ -230,7 +234,7 @@ def _quick_batches(table: Table, used: list[int]) -> Iterator[pl.DataFrame]:
 
 
 def _careful_batches(table: Table, used: list[int]) -> Iterator[pl.DataFrame]:
-    rows, size = table.rows(), _BATCH // len(used) + 1
+    rows, size = table.rows(), _RECORDS // len(used) + 1
     while True:
         batch = []
         for line, cells in islice(rows, size):

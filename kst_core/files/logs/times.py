@@ -69,6 +69,8 @@ def parse_order(cells: pl.DataFrame) -> pl.Series:
     if (column := cells.to_series()).dtype.is_numeric():
         return column.cast(pl.Float64).fill_nan(None)
     text = as_text(column)
+    if not (whole := text.cast(pl.Int64, strict=False)).has_nulls():
+        return whole.cast(pl.Float64)
     order = text.cast(pl.Float64, strict=False).fill_nan(None)
     if order.null_count() or text.str.contains(".", literal=True).any():
         order = order.set(

@@ -72,7 +72,7 @@ class Table:
                             f"{self.file}, line {line} has more cells than the header's {width}; "
                             f"put quotes around a value that holds {self.separator!r}"
                         )
-                    kept = cells[:width] if cells and not self._is_header(cells) else []
+                    kept = [] if _is_void(cells) or self._is_header(cells) else cells[:width]
                     yield line, kept + [""] * (width - len(kept))
                     line = self.line + reader.line_num + 1
             except csv.Error as error:
@@ -105,7 +105,8 @@ def find_table(file: "File") -> Table:
     if not rows:
         raise TutorError(f"{file} is empty")
     width = median_low(_reach(cells) for _, cells in rows[len(rows) // 2 :])
-    line, header = next((row for row in rows if _could_be_header(row[1], width)), rows[0])
+    at = next((n for n, row in enumerate(rows) if _could_be_header(row[1], width)), 0)
+    line, header = rows[at + _names_groups([cells for _, cells in rows[at:]])]
     file.check_decoded(line, header)
     return Table(file, separator, quoted, line, header)
 
@@ -123,7 +124,7 @@ def _sample_rows(sample: list[str], separator: str, quoted: bool = True) -> list
     reader, rows = _reader(sample, separator, quoted), []
     try:
         for cells in reader:
-            if any(stripped := [cell.strip() for cell in cells]):
+            if any(stripped := [cell.strip() for cell in cells]) and not _is_void(cells):
                 rows.append((reader.line_num, stripped))
     except csv.Error:  # reported with its line when the rows are read
         pass
@@ -139,6 +140,22 @@ def _regularity(sample: list[str], separator: str) -> tuple[int, int]:
 def _has_stray_quote(line: str) -> bool:
     cells = line.rstrip("\r\n").split("\t")
     return any(c.startswith('"') and c.count('"') % 2 == 0 and not c.endswith('"') for c in cells)
+
+
+def _is_void(cells: list[str]) -> bool:
+    """An empty line, or the fence of text that was copied from Markdown."""
+    return not cells or (len(cells) == 1 and cells[0].startswith("```"))
+
+
+def _names_groups(rows: list[list[str]]) -> bool:
+    """Whether the first row only names groups of the columns that the second names."""
+    if len(rows) < 3 or 3 * rows[0][1:].count("") < len(rows[0]):
+        return False
+    names = rows[1]
+    numbers_below = any(cell[:1].isdigit() for cell in rows[2])
+    return (
+        numbers_below and all(name[:1].isalpha() for name in names) and len(names) >= len(rows[0])
+    )
 
 
 def _reach(cells: list[str]) -> int:

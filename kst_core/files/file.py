@@ -93,9 +93,10 @@ class File:
                 yield text
 
     def check_decoded(self, line: int, cells: Iterable[str]) -> None:
-        if _UNDECODED.search("".join(cells)):
+        if found := _UNDECODED.search("".join(cells)):
+            fault = "holds a NUL, so it is not" if found[0] == "\0" else "is not"
             raise TutorError(
-                f"{self}, line {line} is not {self.encoding} text; name its --encoding, such as "
+                f"{self}, line {line} {fault} {self.encoding} text; name its --encoding, such as "
                 "cp1252, or save it as UTF-8"
             )
 
@@ -126,7 +127,8 @@ class File:
                 "save the table as CSV"
             ) from None
         filled = [n for n, sheet in sheets.items() if sheet.height and sheet.visible == "visible"]
-        chosen = [n for n in sheets if n.casefold() == wanted.casefold()] if wanted else filled
+        tables = [n for n in filled if sheets[n].height > 1 and sheets[n].width > 1] or filled
+        chosen = [n for n in sheets if n.casefold() == wanted.casefold()] if wanted else tables
         if not filled:
             raise TutorError(f"{self} is empty")
         if len(chosen) != 1:

@@ -27,7 +27,7 @@ class Matrix:
         cells: (rows, columns) of 0, 1 and 2.
         labels: each row's name, where the first column holds them, under the header `corner`.
         kind: what an SRBT header says that it holds.
-        totals: the labels of the rows and columns that only sum up the others, and were left out.
+        left_out: the labels of the totals, and of the columns of remarks.
     """
 
     file: File
@@ -36,7 +36,7 @@ class Matrix:
     labels: list[str] | None = None
     corner: str = ""
     kind: str | None = None
-    totals: tuple[str, ...] = ()
+    left_out: tuple[str, ...] = ()
 
     def sets(self) -> list[list[str]]:
         """For each row, the columns that it holds."""
@@ -98,22 +98,27 @@ def _read_delimited(file: File) -> Matrix:
     if named is None and 2 * first.count(None) >= len(first):
         named = wanted[0]
     wanted = [n for n in wanted if n != named]
-    totals = []
+    remarks = [n for n in wanted if all(_digit(row[n]) is None for _, row in rows if row[n])]
+    remarks = [n for n in remarks if any(row[n][:1].isalpha() for _, row in rows)]
+    left_out = [header[n] for n in remarks if 2 * len(remarks) < len(wanted)]
+    wanted = [n for n in wanted if header[n] not in left_out]
     if wanted and _is_total(header[wanted[-1]], [[row[n] for n in wanted] for _, row in rows]):
-        totals.append(header[wanted.pop()])
+        left_out.append(header[wanted.pop()])
     label = rows[-1][1][named or 0]
     down = [[row[n] for _, row in rows] for n in wanted if n != (named or 0)]
     if label not in header and _is_total(label, down):
-        totals.append(label)
+        left_out.append(label)
         rows.pop()
     columns = [header[n] for n in wanted]
     if not columns or not all(columns) or len(set(columns)) < len(columns):
         raise TutorError(f"{file}, line {table.line}: every column needs a name of its own")
     cells = _digits(file, [(line, [row[n] for n in wanted]) for line, row in rows], columns)
     if named is None:
-        return Matrix(file, columns, cells, totals=tuple(totals))
-    labels = [row[named] for _, row in rows]
-    return Matrix(file, columns, cells, labels, header[named], totals=tuple(totals))
+        return Matrix(file, columns, cells, left_out=tuple(left_out))
+    labels, spelled = [row[named] for _, row in rows], {name.casefold(): name for name in columns}
+    if len(spelled) == len(columns) and {label.casefold() for label in labels} == spelled.keys():
+        labels = [spelled[label.casefold()] for label in labels]
+    return Matrix(file, columns, cells, labels, header[named], left_out=tuple(left_out))
 
 
 def _is_total(label: str, lines: list[list[str]]) -> bool:

@@ -106,7 +106,7 @@ def _add_table(draft: Draft, file: File, kind: Format, closed: bool, choices: Ch
 
 def _add_matrix(draft: Draft, matrix: Matrix, kind: Format) -> None:
     columns, sets = matrix.columns, matrix.sets()
-    draft.warn("totals were left out", list(map(repr, matrix.totals)))
+    draft.warn("totals and remarks were left out", list(map(repr, matrix.left_out)))
     if kind is Format.STATES:
         spaces.add_states(draft, columns, sets)
     elif kind is Format.BASIS:

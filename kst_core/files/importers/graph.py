@@ -90,7 +90,9 @@ def _describe(draft: Draft, table: Table, ids: int, rows: list[Row]) -> None:
         if key == "level":
             given = [(skill, level.replace(",", ".")) for skill, level in given]
             if words := [
-                repr(text) for _, text in given if not re.fullmatch(r"-?\d+(\.\d+)?", text)
+                repr(text)
+                for _, text in given
+                if not re.fullmatch(r"(?a)-?\d+(\.\d+)?([eE][-+]?\d+)?", text)
             ]:
                 draft.warn("levels were left out, since these are not numbers", words)
                 continue

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Container
 from hashlib import blake2b
+from unicodedata import normalize
 
 from kst_core import limits
 
@@ -87,6 +88,6 @@ def count(text: str) -> int | None:
 def number(text: str) -> float:
     """NaN if it is none."""
     try:
-        return float(text.replace(",", "."))
+        return float(normalize("NFKC", text).replace(",", "."))
     except ValueError:
         return math.nan

@@ -192,12 +192,10 @@ def _fits(source: Source, name: str, column: int) -> bool:
     """A `time` can be a duration, and a `hint` the hint's text."""
     texts = source.sample[column]
     if name == "occurred_at":
-        stamp = re.match("timestamp|ts$", plain(source.headers[column]))
-        return (
-            bool(stamp)
-            or are_dates(texts)
-            or _all(source, column, r"\d{8,}(\.\d+)?|[45]\d{4}\.\d+")
-        )
+        word = plain(source.headers[column])
+        counted = r"\d{8,}(\.\d+)?" + r"|[345]\d{4}([.,]\d+)?" * (word != "time")
+        stamp = word.startswith("timestamp")
+        return stamp or are_dates(texts) or _all(source, column, counted)
     if name in ("hinted", "attempt"):
         return all(len(text) < 6 or cells.number(text) < 1000 for text in texts)
     return True

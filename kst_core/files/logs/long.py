@@ -50,7 +50,7 @@ def read_long(
         rows = drop(rows, pl.col("row") == rows["row"][-1], f"the summary {last[0]!r}", skipped)
 
     score = _scores(source, rows, fields, choices)
-    rows = interpret_fields(source, rows, fields).with_columns(score=score)
+    rows = interpret_fields(source, rows, fields, choices).with_columns(score=score)
     if "dont_know" in rows:
         rows = rows.with_columns(pl.col("score").fill_null(pl.when("dont_know").then(0.0)))
     hinted = pl.col("hinted").fill_null(False) if "hinted" in rows else pl.lit(False)
@@ -66,7 +66,7 @@ def read_long(
 
 
 def read_fields(source: Source, fields: Fields, choices: Choices) -> pl.DataFrame:
-    """Every row, with a column for each field. The time and the order are numbers already."""
+    """Every row, with a column for each field."""
     parsers: dict[str, Parser] = {
         "occurred_at": times.time_parser(choices.day_first),
         "order": times.parse_order,
@@ -80,20 +80,18 @@ def read_fields(source: Source, fields: Fields, choices: Choices) -> pl.DataFram
     rows = source.read(texts, {k: (fields[k], parsers[k]) for k in parsers.keys() & fields.keys()})
     for name, separator in ("skill_id", SKILL_SEPARATOR), ("unit", ", "):
         if len(parts := sorted(k for k in texts if k.strip() == name)) > 1:
-            rows = rows.with_columns(_joined(parts, separator)).drop(parts[1:])
-    if columns := fields.get("occurred_at"):
-        time = times.finish_time(
-            source, columns, rows["occurred_at"], choices.day_first, "occurred_at"
-        )
-        rows = rows.with_columns(occurred_at=time)
-    if columns := fields.get("order"):
-        order = times.finish_order(source, columns[0], rows["order"], choices.day_first)
-        rows = rows.with_columns(order=order)
+            rows = rows.with_columns(joined(parts, separator)).drop(parts[1:])
     return rows
 
 
-def interpret_fields(source: Source, rows: pl.DataFrame, fields: Fields) -> pl.DataFrame:
+def interpret_fields(
+    source: Source, rows: pl.DataFrame, fields: Fields, choices: Choices
+) -> pl.DataFrame:
     """Check the lengths of ids, and make flags and numbers of the columns that hold them."""
+    for name, finish in ("occurred_at", times.finish_time), ("order", times.finish_order):
+        if name in fields:
+            column = times.Read(source, fields[name], rows["row"], choices.day_first, name)
+            rows = rows.with_columns(finish(column, rows[name]).alias(name))
     for name in fields.keys() & {"learner_id", "item_id", "group", "event_id"}:
         texts = rows[name] if name == "event_id" else values_of(rows[name]).cast(pl.String)
         if len(long := texts.filter(texts.str.len_chars() > limits.ID_LENGTH)):
@@ -123,7 +121,7 @@ def read_scores(
     if isinstance(maximum, str):
         out_of = recode(rows[maximum], lambda text: text.replace("/", ""))
         rows, maximum = rows.select("row", name, out_of), None
-        rows = rows.with_columns(_joined([name, out_of.name], "/"))
+        rows = rows.with_columns(joined([name, out_of.name], "/"))
     missing = {code.casefold() for code in choices.missing}
     meaning = partial(cells.score, maximum=maximum, missing=missing)
     return source.interpret(rows, name, column, meaning, pl.Float64)
@@ -189,9 +187,7 @@ def _skills(source: Source, rows: pl.DataFrame, export: Export, choices: Choices
             return name
         return spelled([name_of.get(code, code) for code in codes if code and code not in absent])
 
-    return recode(pairs.select(_joined(pairs.columns, "\t")).to_series(), resolved).alias(
-        "skill_id"
-    )
+    return recode(pairs.select(joined(pairs.columns, "\t")).to_series(), resolved).alias("skill_id")
 
 
 def _items(source: Source, rows: pl.DataFrame, fields: Fields) -> pl.Series:
@@ -206,7 +202,7 @@ def _items(source: Source, rows: pl.DataFrame, fields: Fields) -> pl.Series:
             )
             in_unit = pl.when(pl.col("item_id").is_in(shared.implode()))
             rows = rows.with_columns(
-                item_id=in_unit.then(_joined(["unit", "item_id"], " / ")).otherwise("item_id")
+                item_id=in_unit.then(joined(["unit", "item_id"], " / ")).otherwise("item_id")
             )
     item = rows["item_id"]
     if "step" in rows:
@@ -216,7 +212,7 @@ def _items(source: Source, rows: pl.DataFrame, fields: Fields) -> pl.Series:
     return item.zip_with(item != "", rows["skill_id"]) if (item == "").any() else item
 
 
-def _joined(names: list[str], separator: str) -> pl.Expr:
+def joined(names: list[str], separator: str) -> pl.Expr:
     return pl.concat_str(names, separator=separator).cast(pl.Categorical)
 
 
@@ -247,7 +243,10 @@ def _check_left_out(source: Source, rows: pl.DataFrame, fields: Fields, choices:
 
 def _effect(source: Source, rows: pl.DataFrame, name: str, column: int, choices: Choices) -> str:
     try:
-        values = read_fields(source, {name: [column]}, choices)[name].gather(rows["row"])
+        found = read_fields(source, {name: [column]}, choices)[rows["row"]]
+        values = interpret_fields(
+            source, found, {name: [column]} if name != "attempt" else {}, choices
+        )[name]
     except TutorError:
         return "may give the order of the answers"
     rows, own = rows.select("learner_id", "item_id", own=values), pl.col("own")

@@ -75,7 +75,9 @@ class Source:
 
         if not isinstance(table := self._table, Table):
             frame = table.select(pl.nth(n).alias(str(n)) for n in used)
-            return gather(chain([frame.clear().collect()], frame.collect_batches(chunk_size=_BATCH)))
+            return gather(
+                chain([frame.clear().collect()], frame.collect_batches(chunk_size=_BATCH))
+            )
         try:
             rows = gather(_quick_batches(table, used))
             padded = []
@@ -213,7 +215,7 @@ def _three_line_records(file: File) -> Iterator[dict[str, Any]]:
 
 
 def _quick_batches(table: Table, used: list[int]) -> Iterator[pl.DataFrame]:
-    if table.file.encoding != "utf-8" or re.search("\r[^\n]", table.file.opening):
+    if table.file.encoding != "utf-8" or re.search("\r[^\n]|```", table.file.opening):
         raise _Irregular
     beyond = str(len(table.header))  # polars does not look past the last column that is asked for
     frame = pl.scan_csv(

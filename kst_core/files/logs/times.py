@@ -6,6 +6,7 @@ column is being read, infinity stands for a cell that was not understood.
 
 import math
 from functools import partial
+from typing import NamedTuple
 
 import polars as pl
 
@@ -30,6 +31,23 @@ _SERIAL_OF_1970 = 25_569
 _A_TIME = "a time such as 2027-01-31 09:30, or epoch seconds. `--column {}=` reads the log without"
 
 
+class Read(NamedTuple):
+    """The cells of a `field` on some `rows` of a source."""
+
+    source: Source
+    columns: list[int]
+    rows: pl.Series
+    day_first: bool | None
+    field: str
+
+    def again(self, parse: Parser) -> pl.Series:
+        return self.source.read({}, {"cells": (self.columns, parse)})["cells"].gather(self.rows)
+
+    def refuse(self, faulty: pl.Series, expected: str) -> None:
+        if faulty.any():
+            raise self.source.unreadable(self.rows.filter(faulty)[0], self.columns[0], expected)
+
+
 def are_dates(texts: list[str]) -> bool:
     """Whether most of some cells are dates in words or with separators."""
     cells = pl.DataFrame({"text": texts[:20]}, {"text": pl.String})
@@ -45,22 +63,19 @@ def time_parser(day_first: bool | None) -> Parser:
     return partial(_parse, day_first=day_first is not False)
 
 
-def finish_time(
-    source: Source, columns: list[int], parsed: pl.Series, day_first: bool | None, field: str
-) -> pl.Series:
+def finish_time(read: Read, parsed: pl.Series) -> pl.Series:
     """Settle what holds for a whole column: which of day and month is first, and the unit."""
     time, number, slashed = parsed.struct.unnest()
-    if day_first is None and (slashed.any() or time.is_infinite().any()):
-        other = source.read({}, {"t": (columns, time_parser(False))})["t"].struct.field("value")
+    if read.day_first is None and (slashed.any() or time.is_infinite().any()):
+        other = read.again(time_parser(False)).struct.field("value")
         faults = time.is_infinite().sum(), other.is_infinite().sum()
-        if not any(faults) and len(rows := (time != other).arg_true()):
-            raise source.unreadable(rows[0], columns[0], "clear: add --day-first or --month-first")
+        if not any(faults):
+            read.refuse(time != other, "clear: add --day-first or --month-first")
         time = other if faults[1] < faults[0] else time
     if number.any():
-        counted = _from_numbers(source, columns[0], time.set(~number, None))
+        counted = _from_numbers(read.source, read.columns[0], time.set(~number, None))
         time = counted.zip_with(number, time)
-    if len(rows := (~time.is_between(_YEAR_1900, _YEAR_2200)).arg_true()):
-        raise source.unreadable(rows[0], columns[0], _A_TIME.format(field))
+    read.refuse(~time.is_between(_YEAR_1900, _YEAR_2200), _A_TIME.format(read.field))
     return time
 
 
@@ -79,26 +94,21 @@ def parse_order(cells: pl.DataFrame) -> pl.Series:
     return order
 
 
-def finish_order(
-    source: Source, column: int, order: pl.Series, day_first: bool | None
-) -> pl.Series:
+def finish_order(read: Read, order: pl.Series) -> pl.Series:
     """Whole numbers too long for a double stay integers. Times are an order too."""
     if not (order.abs() >= 2**53).any():
         return order
-    text = source.read({}, {"text": ([column], _joined)})["text"]
+    text = read.again(_joined)
     if (whole := text.cast(pl.Int64, strict=False)).null_count() == (text == "").sum():
         return whole
     pointed = text.str.contains(".", literal=True)
     could_be_grouped = text.str.contains(r"^(\d{0,3}|[1-9]\d{0,2}\.\d{3})$").all()
-    if could_be_grouped and pointed.any() and (~pointed & (text != "")).any():
-        raise source.unreadable(pointed.arg_true()[0], column, "clear: remove thousands separators")
-    order = _numbers(text)
-    if not len(unread := (order.is_null() & ~_is_missing(text)).arg_true()):
-        return order
-    if order.count():
-        raise source.unreadable(unread[0], column, "a number")
-    parsed = source.read({}, {"t": ([column], time_parser(day_first))})["t"]
-    return finish_time(source, [column], parsed, day_first, "order")
+    if could_be_grouped and (~pointed & (text != "")).any():
+        read.refuse(pointed, "clear: remove any thousands separators")
+    if not (order := _numbers(text)).count():
+        return finish_time(read, read.again(time_parser(read.day_first)))
+    read.refuse(order.is_null() & ~_is_missing(text), "a number")
+    return order
 
 
 def _parse(cells: pl.DataFrame, day_first: bool) -> pl.Series:

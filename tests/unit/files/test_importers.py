@@ -164,3 +164,64 @@ def test_all_that_kstio_wrote_of_one_space_agrees(data):
     ]
     assert len(spaces) == 13 and len(spaces[0]) == 9
     assert all(space == spaces[0] for space in spaces)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'name,topic,prerequisites,display_name\na,t,,A\nb,t,,B\nc,t,"b,a",C\n',
+        json.dumps([{"name": n, "prerequisites": [*"ab"] * (n == "c")} for n in "abc"]),
+        "skill,requires\na,[]\nb,[]\nc,\"['a', 'b']\"\n",
+        "Unit 3\n\nfrom;to\na;c\nb;c\nTotal;2\n".encode("utf-16"),
+        "```\nprerequisite,item\na,c\nb,c\n```\n",
+        ",a,b,c,Remarks\na,1,0,1,fine\nb,0,1,1,\nc,0,0,1,\n",
+    ],
+)
+def test_prerequisites_are_read_as_other_tools_export_them(write, text):
+    assert states(import_course([write(text)]).course) == SPACE
+
+
+def test_a_list_of_skills_gives_their_names_and_levels(write):
+    course = import_course([write("id;Title;Level\na;Área;1,5\nb;;2\n".encode("cp1252"))]).course
+    assert [(s.id, s.name, s.level) for s in course.skills] == [("a", "Área", 1.5), ("b", None, 2)]
+
+
+@pytest.mark.parametrize(
+    ("text", "warning"),
+    [
+        ("item,a,b\nq,1,0\nr,1,1\nSum,2,1\n", "left out: 'Sum'"),
+        ("item,a,b,Total\nq,1,0,1\nr,1,1,2\n", "left out: 'Total'"),
+        ("item,skills\nq,a\nr,a;b\nTotal,3\n", "left out: 'Total'"),
+    ],
+)
+def test_totals_are_no_items_or_skills(write, text, warning):
+    course, _, [said] = import_course([write(text)])
+    assert [(item.id, item.skills) for item in course.items] == [("q", ("a",)), ("r", ("a", "b"))]
+    assert said.endswith(warning)
+
+
+def test_an_item_or_a_skill_may_be_called_sum(write):
+    course = import_course([write("item,carry,sum\nq,1,0\nsum,0,1\n")]).course
+    assert [(item.id, item.skills) for item in course.items] == [
+        ("q", ("carry",)),
+        ("sum", ("sum",)),
+    ]
+
+
+def test_skills_that_look_alike_draw_a_warning(write):
+    [warning] = import_course([write("prerequisite,item\na,Area\narea,b\n")]).warnings
+    assert warning.endswith("kept apart: 'Area' and 'area'")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("item,a,b,c\nq,1,0,0\nr,1,1,0\nr,0,0,1\n", "item 'r' different sets of skills"),
+        ("item,skills\nq,a\nr,a~~b\nr,c\n", "item 'r' different sets of skills"),
+        ("4\t0\n5\t1\n", "name the columns `prerequisite` and `item`"),
+        ('[{"colour": "red"}]', "give each object an `id`"),
+    ],
+)
+def test_a_file_with_two_readings_is_refused(write, text, message):
+    with pytest.raises(TutorError, match=message):
+        import_course([write(text)])

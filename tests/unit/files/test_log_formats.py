@@ -11,6 +11,7 @@ from datetime import UTC, datetime
 import pandas as pd
 import polars as pl
 import pytest
+import xlsxwriter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -41,6 +42,8 @@ SAVED = {
     "short rows": HEAD.replace("\n", ",note\n") + FIRST.replace("\n", ',"a\nb"\n') + SECOND,
     "windows": (HEAD + ROWS).encode("cp1252"),
     "unicode text": (HEAD + ROWS).replace(",", "\t").encode("utf-16"),
+    "fenced": f"```csv\n{HEAD}{ROWS}```\n",
+    "groups and a total": "Who,,What,\n" + HEAD + ROWS + "Total,,1.5,all\n",
     "gzip": gzip.compress((HEAD + ROWS).encode()),
     "json lines": "\n".join(map(json.dumps, RECORDS)),
     "json": json.dumps(RECORDS, indent=2),
@@ -152,3 +155,36 @@ def test_cells_are_cut_as_the_csv_module_wrote_them(tmp_path_factory, rows, end)
     path = tmp_path_factory.getbasetemp() / "cells.csv"
     path.write_bytes(content.getvalue().encode())
     assert [(e.learner_id, e.item_id) for e in events(path)] == rows
+
+
+def workbook(path, **sheets):
+    with xlsxwriter.Workbook(path, {"default_date_format": "dd/mm/yy hh:mm"}) as book:
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            for n, row in enumerate(rows):
+                sheet.write_row(n, 0, row)
+    return path
+
+
+def test_a_workbook_gives_the_same_events(clean, tmp_path):
+    table = [["Term 1"], [], list(FRAME), *zip(*FRAME.values(), strict=True)]
+    assert events(workbook(tmp_path / "one.xlsx", Notes=[["Read me"]], Marks=table)) == clean
+    path = workbook(tmp_path / "two.xlsx", Old=table[:4], New=table)
+    with pytest.raises(TutorError, match=r"'Old', 'New'.*--sheet"):
+        events(path)
+    assert events(path, sheet="new") == clean
+
+
+def test_an_encoding_is_reported_and_can_be_overruled(write):
+    path = write("learner_id,item_id,correct\nRenée,a,1\nMuñoz,a,0\n".encode("cp1252"))
+    assert [event.learner_id for event in events(path)] == ["Renée", "Muñoz"]
+    assert "--encoding" in read_log(path).notes[1]
+    assert events(path, encoding="cp1250")[1].learner_id == "Muńoz"
+    for encoding, message in ("utf8", "line 2 is not utf-8"), ("klingon", "is unknown"):
+        with pytest.raises(TutorError, match=message):
+            events(path, encoding=encoding)
+
+
+def test_bytes_that_are_not_text_matter_only_in_a_column_that_is_used(write, clean):
+    content = (HEAD.replace("\n", ",note\n") + FIRST + SECOND[:-1]).encode() + b",\xe9"
+    assert events(write(content), encoding="utf-8") == clean

@@ -1,17 +1,16 @@
 """Learners as a table: each skill's status and mastery, or each event of their history."""
 
 import asyncio
-import glob
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
-import duckdb
 import numpy as np
-import orjson
+import polars as pl
 
 from kst_core.engine.history import history
 from kst_core.engine.model import Model
@@ -26,48 +25,41 @@ from streams.reads import check_current, require_current
 from streams.store.store import Store
 from streams.system import System
 
-_STATUS_COLUMNS = {
-    "course_id": "TEXT",
-    "learner_id": "TEXT",
-    "skill_id": "TEXT",
-    "mastery": "DOUBLE",
-    "mastered": "BOOLEAN",
-    "granted": "BOOLEAN",
-    "attempts": "INTEGER",
-    "phase": "TEXT",
-    "seq": "BIGINT",
-    "model_version": "BIGINT",
-    "status": "TEXT",
-    "p_known": "DOUBLE",
-    "classes": "TEXT[]",
-    "arm": "TEXT",
+_STATUS_COLUMNS: dict[str, Any] = {
+    "course_id": pl.String,
+    "learner_id": pl.String,
+    "skill_id": pl.String,
+    "mastery": pl.Float64,
+    "mastered": pl.Boolean,
+    "granted": pl.Boolean,
+    "attempts": pl.Int32,
+    "phase": pl.String,
+    "seq": pl.Int64,
+    "model_version": pl.Int64,
+    "status": pl.String,
+    "p_known": pl.Float64,
+    "classes": pl.List(pl.String),
+    "arm": pl.String,
 }
-_HISTORY_COLUMNS = {
-    "course_id": "TEXT",
-    "learner_id": "TEXT",
-    "position": "BIGINT",
-    "seq": "BIGINT",
-    "type": "TEXT",
-    "occurred_at": "TIMESTAMPTZ",
-    "item_id": "TEXT",
-    "skill_ids": "TEXT[]",
-    "correct": "BOOLEAN",
-    "score": "DOUBLE",
-    **dict.fromkeys(("hinted", "dont_know", "counted", "history", "amended"), "BOOLEAN"),
-    "known": "INTEGER",
-    "classes": "TEXT[]",
-    "arm": "TEXT",
+_HISTORY_COLUMNS: dict[str, Any] = {
+    "course_id": pl.String,
+    "learner_id": pl.String,
+    "position": pl.Int64,
+    "seq": pl.Int64,
+    "type": pl.String,
+    "occurred_at": pl.Datetime("us", "UTC"),
+    "item_id": pl.String,
+    "skill_ids": pl.List(pl.String),
+    "correct": pl.Boolean,
+    "score": pl.Float64,
+    **dict.fromkeys(("hinted", "dont_know", "counted", "history", "amended"), pl.Boolean),
+    "known": pl.Int32,
+    "classes": pl.List(pl.String),
+    "arm": pl.String,
 }
-_CELLS = "mastery", "mastered", "granted", "attempts", "status", "p_known"
-_INSERT_STATUSES = """
-    INSERT INTO rows
-    SELECT $course, learner_id, skill_id, mastery, mastered, granted, attempts, phase, seq,
-        $version, $statuses[status + 1], p_known, classes::JSON::TEXT[], nullif(arm, '')
-    FROM cells JOIN learners USING (learner) JOIN skills USING (skill) ORDER BY learner, skill
-"""
-_FORMATS = {".parquet": "FORMAT parquet, COMPRESSION zstd", ".csv": "FORMAT csv, HEADER"}
+_CELLS = "mastery", "mastered", "granted", "attempts", "p_known"
 _CELLS_AT_ONCE = 1_000_000  # learners times skills
-_JSON_AT_ONCE = 16 << 20  # bytes
+_EVENTS_AT_ONCE = 20_000
 
 _read_header = header_reader("seq", "arm", "before_arm")
 
@@ -83,51 +75,44 @@ async def export(
 ) -> int:
     """Write the file whole or not at all, and return its number of rows."""
     suffix = path.suffix.lower()
-    if suffix not in _FORMATS:
+    if suffix not in (".parquet", ".csv"):
         raise TutorError(f"cannot tell the format of {path}: end its name in .parquet or .csv")
     if attempted and with_history:
         raise TutorError("--attempted leaves out skills, so it does not go with --history")
     courses, store, learners = course_ids(system, course_id), system.store, 0
     await require_current(system)
-    with (
-        _draft_of(path) as draft,
-        duckdb.connect(draft.with_name("rows.duckdb"), config={"memory_limit": "1GB"}) as database,
-    ):
-        columns = _HISTORY_COLUMNS if with_history else _STATUS_COLUMNS
-        declared = ", ".join(f'"{name}" {kind}' for name, kind in columns.items())
-        database.execute(f"SET enable_progress_bar = false; CREATE TABLE rows ({declared})")
-        events = _Events(database, draft.with_name("events.jsonl"))
+    with _draft_of(path) as draft:
+        rows = _Spool(draft.parent, _HISTORY_COLUMNS if with_history else _STATUS_COLUMNS)
         for partition in range(store.origin.homes):
             async for model, states in _states(system, partition, courses, class_id):
                 classes = await store.classes_of_each(partition, model.id, list(states))
                 learners += len(states)
                 if with_history:
-                    await _add_history(events, store, partition, model, states, classes)
+                    await _add_history(rows, store, partition, model, states, classes)
                 else:
-                    _add_statuses(database, model, states, classes, attempted)
+                    rows.add(_statuses(model, states, classes, attempted))
             report(partition + 1, store.origin.homes)
         await require_current(system)  # an emptied Redis would have shown nobody
         if class_id is not None and not learners:
             raise TutorError(f"no learner is in a class {class_id!r}; check its id and the course")
-        events.flush()
-        cells = ", ".join(map(_for_spreadsheet, columns.items())) if suffix == ".csv" else "*"
-        copy = f"COPY (SELECT {cells} FROM rows) TO ? ({_FORMATS[suffix]})"
-        [(rows,)] = database.execute(copy, [str(draft)]).fetchall()
-    return int(rows)
+        with draft.open("wb") as file:
+            if suffix == ".csv":
+                cells = map(_for_spreadsheet, rows.columns.items())
+                rows.whole().select(cells).sink_csv(file, datetime_format="%Y-%m-%dT%H:%M:%S%.3fZ")
+            else:
+                rows.whole().sink_parquet(file)
+    return rows.count
 
 
-def _for_spreadsheet(column: tuple[str, str]) -> str:
-    """The SQL for a cell of CSV. Its text is guarded as `write_table` guards it."""
+def _for_spreadsheet(column: tuple[str, Any]) -> pl.Expr:
+    """A column of CSV. Its text is guarded as `write_table` guards it."""
     name, kind = column
-    value = f'"{name}"'
-    if kind == "TIMESTAMPTZ":
-        value = f"strftime(make_timestamp(epoch_us({value})), '%Y-%m-%dT%H:%M:%S.%gZ')"
-    if kind == "TEXT[]":
-        value = f"nullif(array_to_string({value}, '~~'), '')"
-    if kind.startswith("TEXT") and name not in ("phase", "status", "type"):
-        pattern = GUARDED.pattern.replace("'", "''")
-        value = rf"regexp_replace({value}, '^({pattern})', '''\1')"
-    return f'{value} AS "{name}"'
+    value = pl.col(name)
+    if kind == pl.List:
+        value = pl.when(value.list.len() > 0).then(value.list.join("~~"))
+    if kind in (pl.String, pl.List) and name not in ("phase", "status", "type"):
+        value = value.str.replace(f"^({GUARDED.pattern})", "'$1")
+    return value
 
 
 @contextmanager
@@ -138,7 +123,7 @@ def _draft_of(path: Path) -> Iterator[Path]:
     with TemporaryDirectory(dir=path.absolute().parent, prefix=".export-") as folder:
         try:
             yield (draft := Path(folder, "draft"))
-        except duckdb.IOException as error:
+        except OSError as error:
             raise TutorError(f"cannot write {path}: {error}") from None
         draft.replace(path)
 
@@ -167,61 +152,59 @@ async def _states(
                 yield model, {key[1]: found[key] for key in own[at : at + most]}
 
 
-def _add_statuses(
-    database: duckdb.DuckDBPyConnection,
-    model: Model,
-    states: dict[str, bytes],
-    classes: dict[str, list[str]],
-    attempted: bool,
-) -> None:
+def _statuses(
+    model: Model, states: dict[str, bytes], classes: dict[str, list[str]], attempted: bool
+) -> pl.DataFrame:
     models = list(map(model.for_learner, states))
     standings = list(map(standing, models, states, states.values()))
     seq, phase, skills, _ = map(np.array, zip(*standings, strict=True))
-    at = np.nonzero(skills["attempts"] >= int(attempted))
-    skill_ids = model.layout.skill_ids
-    tables = {
-        "cells": {
-            "learner": at[0].copy(),
-            "skill": at[1].copy(),
-            **{name: skills[name][at] for name in _CELLS},
-        },
-        "learners": {
-            "learner": np.arange(len(states)),
-            "learner_id": np.array(list(states), object),
-            "phase": phase.astype(object),
-            "seq": seq,
-            "classes": np.array([orjson.dumps(classes[who]).decode() for who in states], object),
-            "arm": np.array([own.arm or "" for own in models], object),
-        },
-        "skills": {"skill": np.arange(len(skill_ids)), "skill_id": np.array(skill_ids, object)},
+    learner, skill = at = np.nonzero(skills["attempts"] >= int(attempted))
+    learners = {
+        "learner_id": list(states),
+        "phase": phase.tolist(),
+        "seq": seq,
+        "classes": pl.Series([classes[who] for who in states], dtype=pl.List(pl.String)),
+        "arm": pl.Series([own.arm or None for own in models], dtype=pl.String),
     }
-    for name, columns in tables.items():
-        database.register(name, columns)
-    constants = {"course": model.id, "version": model.version, "statuses": STATUSES.tolist()}
-    database.execute(_INSERT_STATUSES, constants)
+    return pl.DataFrame(learners)[learner].with_columns(
+        *(pl.Series(name, skills[name][at]) for name in _CELLS),
+        status=pl.Series(STATUSES.tolist()).gather(skills["status"][at]),
+        skill_id=pl.Series(model.layout.skill_ids).gather(skill),
+        course_id=pl.lit(model.id),
+        model_version=model.version,
+    )
 
 
-class _Events:
-    """Rows of history on their way into the database, which reads JSON far faster than objects."""
+class _Spool:
+    """Rows that wait in a folder, so that memory does not grow with the export."""
 
-    def __init__(self, database: duckdb.DuckDBPyConnection, spool: Path) -> None:
-        self._database, self._spool, self._lines = database, spool, bytearray()
+    def __init__(self, folder: Path, columns: dict[str, Any]) -> None:
+        self.columns, self.count = columns, 0
+        self._folder, self._parts, self._events = folder, list[Path](), list[dict[str, Any]]()
 
-    def add(self, row: dict[str, object]) -> None:
-        self._lines += orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE)
-        if len(self._lines) > _JSON_AT_ONCE:
-            self.flush()
+    def add(self, rows: pl.DataFrame) -> None:
+        self._parts.append(self._folder / f"{len(self._parts)}.parquet")
+        typed = rows.select(pl.col(name).cast(kind) for name, kind in self.columns.items())
+        with self._parts[-1].open("wb") as file:
+            typed.write_parquet(file, compression="lz4", statistics=False)
+        self.count += len(rows)
 
-    def flush(self) -> None:
-        if self._lines:
-            self._spool.write_bytes(self._lines)
-            self._lines.clear()
-            insert = "INSERT INTO rows FROM read_ndjson(?, columns = ?, hive_partitioning = false)"
-            self._database.execute(insert, [glob.escape(str(self._spool)), _HISTORY_COLUMNS])
+    def add_event(self, row: dict[str, Any]) -> None:
+        self._events.append(row)
+        if len(self._events) >= _EVENTS_AT_ONCE:
+            self._flush()
+
+    def whole(self) -> pl.LazyFrame:
+        self._flush()
+        return pl.scan_parquet(self._parts, glob=False, hive_partitioning=False)
+
+    def _flush(self) -> None:
+        self.add(pl.DataFrame(self._events, self.columns))
+        self._events.clear()
 
 
 async def _add_history(
-    events: _Events,
+    rows: _Spool,
     store: Store,
     partition: int,
     model: Model,
@@ -237,4 +220,6 @@ async def _add_history(
         about = {"course_id": model.id, "learner_id": learner_id, "classes": classes[learner_id]}
         for position, moment in enumerate(history(own, learner_id, ledger), 1):
             joined = moment["seq"] > before
-            events.add({**moment, **about, "position": position, "arm": arm if joined else None})
+            rows.add_event(
+                {**moment, **about, "position": position, "arm": arm if joined else None}
+            )

@@ -17,7 +17,7 @@ from kst_core.state.ledger import FINGERPRINT_BYTES, FULL_SCORE, RESPONSE
 from kst_core.wording import counted
 from streams.kafka.clients import read_range
 from streams.pipeline.decode import decode
-from streams.reads import home_of, require_migrated
+from streams.reads import Rebuilding, home_of, require_migrated
 from streams.registry.versions import Version
 from streams.system import System
 
@@ -100,7 +100,9 @@ async def _held(
     for partition, checkpoint, first, end in zip(
         partitions, checkpoints, firsts, ends, strict=True
     ):
-        if (start := max(checkpoint.offset, first)) < end:
+        if (start := checkpoint.offset) < first:
+            raise Rebuilding
+        if start < end:
             async for record in read_range(system.settings, topic, partition, start, end):
                 event = decode(record.value)
                 if isinstance(event, dict) and event.get("type", "response") == "response":

@@ -92,6 +92,7 @@ def untimed(path, rows):
     return path
 
 
+@pytest.mark.slow
 def test_a_longer_export_without_times_counts_its_old_answers_once(deployment, tmp_path):
     deployment.publish_course(COURSE)
     rows = [f"{a['learner_id']},{a['item_id']},{a['score']}" for a in answers(80)]

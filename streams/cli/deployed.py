@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+_CLEAN_UP_SECONDS = 5
+
 
 def deployed(work: Callable[["System"], Awaitable[T]]) -> T:
     """Creates no topic. SIGTERM cancels the work as Ctrl-C does, so that it can clean up."""
@@ -19,7 +21,13 @@ def deployed(work: Callable[["System"], Awaitable[T]]) -> T:
 
     async def run(system: "System") -> T:
         task, loop = asyncio.ensure_future(work(system)), asyncio.get_running_loop()
-        loop.add_signal_handler(signal.SIGTERM, task.cancel)
+
+        def stop() -> None:
+            """Before Python 3.12, a `wait_for` that ends at that moment swallows a cancellation."""
+            if task.cancel():
+                loop.call_later(_CLEAN_UP_SECONDS, stop)
+
+        loop.add_signal_handler(signal.SIGTERM, stop)
         try:
             return await task
         finally:

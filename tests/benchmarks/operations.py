@@ -9,8 +9,10 @@ from pathlib import Path
 
 import uvloop
 
+from streams.archive.purge import archive, purge
 from streams.local.stack import local_stack
 from streams.ops.export import export
+from streams.ops.learners import erase
 from streams.ops.status import status
 from streams.reads import home_of
 from streams.replay.space import Plan
@@ -76,6 +78,7 @@ async def measure(deployment, events, learners):
         await send(system, events, learners)
         worker = deployment.start_worker(wait=False)
         live = await drain(system, events)
+        await erase(system, "learner-0", 60)
         worker.stop()
         table = deployment.folder / "mastery.parquet"
         times = {
@@ -85,7 +88,13 @@ async def measure(deployment, events, learners):
             "compare": await timed(compare(system, "again", Plan(), quiet)),
             "switch": await timed(switch(system, "again", quiet)),
             "export": await timed(export(system, table, None, False, quiet)),
+            "archive": await timed(archive(system)),
+            "purge": await timed(purge(system, None, quiet)),
+            "verify, archived": await timed(verify(system, quiet)),
         }
+        manifests = [await system.archive.manifest(n) for n in range(system.archive.shards)]
+        size = sum(extent.size for manifest in manifests for extent in manifest.extents)
+        print(f"The archive has {size / events:.0f} bytes an event")
     times["`verify`, with start-up"] = await timed(asyncio.to_thread(deployment.run, "verify"))
     return live, times
 
@@ -101,7 +110,7 @@ def main():
                     f"  {name:24} {seconds:6.2f} s" + ("" if "`" in name else f"  {cpu:6.2f} s CPU")
                 )
     rate = events / times["replay"][0]
-    print(f"live {live:,.0f} events/s, replay {rate:,.0f}: {rate / live:.2f} times (target 1.5)")
+    print(f"live {live:,.0f} events/s, replay {rate:,.0f}: {rate / live:.2f} times")
 
 
 if __name__ == "__main__":

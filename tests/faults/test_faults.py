@@ -15,7 +15,7 @@ def stack(tmp_path_factory):
 
 def test_nothing_is_lost_or_counted_twice_under_every_kind_of_fault(stack, tmp_path):
     """The long form has replicas, kills at more steps, and also resets offsets forward."""
-    like_others = "read", "computed", "committed", "latest"
+    like_others = "read", "computed", "committed", "latest", Rig.purge
     faults = [fault for fault in [*ONCE, *REPEATABLE] if fault[-1] not in like_others]
     with rigged(stack, tmp_path, KST_TUTOR_REFIT_INTERVAL="20") as rig:
         verdict, totals = run(rig, faults, rate=400, learners=500)

@@ -9,8 +9,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
-from confluent_kafka import Consumer, ConsumerGroupTopicPartitions, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, NewPartitions
+from confluent_kafka import ConsumerGroupTopicPartitions, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient, NewPartitions, OffsetSpec
 
 from streams.local.process import free_port
 from streams.local.servers import worker
@@ -180,12 +180,15 @@ class Rig:
         self._await(drained)
 
     def ends(self):
-        consumer = Consumer(self.deployment.kafka | {"group.id": "rig"})
-        try:
-            places = (TopicPartition(self.topic, p) for p in range(self.partitions))
-            return [_patiently(consumer.get_watermark_offsets, place, 10)[1] for place in places]
-        finally:
-            consumer.close()
+        def ask():
+            admin = AdminClient(self.servers.kafka)
+            places = [TopicPartition(self.topic, p) for p in range(self.partitions)]
+            found = admin.list_offsets(
+                dict.fromkeys(places, OffsetSpec.latest()), request_timeout=3
+            )
+            return [found[place].result().offset for place in places]
+
+        return _patiently(ask)
 
     def _reached(self, ends):
         keys = [f"{self.deployment.prefix}:{{{p}}}:live:mark" for p in range(len(ends))]
@@ -208,8 +211,10 @@ class Rig:
             process.stop(signal.SIGKILL)
         else:
             process.signal(signal.SIGSTOP)
-        time.sleep(4)
+        self.servers.away = process
+        time.sleep(6)  # until the rig's own clients are sent elsewhere
         self.await_progress()
+        self.servers.away = None
         if how == "killed":
             process.start().wait_ready()
         else:

@@ -17,10 +17,12 @@ class Servers:
 
     Attributes:
         nodes: a client of each Redis, with its `process`.
+        away: the process that is killed or frozen at the moment.
     """
 
     def __init__(self, stack, deployment):
         self.brokers, self._deployment, self._turn = stack.brokers, deployment, 0
+        self.away = None
         if len(stack.brokers) == 1:
             self.nodes = [redis.Redis.from_url(deployment.env["KST_TUTOR_REDIS"])]
             self.nodes[0].process = stack.redis
@@ -44,6 +46,13 @@ class Servers:
             return self.nodes[0]
         _, port = self._sentinel.sentinel_get_master_addr_by_name("main", return_responses=True)
         return next(node for node in self.nodes if node.port == port)
+
+    @property
+    def kafka(self):
+        """For a new librdkafka client, which would spend minutes on a broker that is away."""
+        addresses = self._deployment.env["KST_TUTOR_KAFKA"].split(",")
+        there = [a for a, b in zip(addresses, self.brokers, strict=True) if b is not self.away]
+        return self._deployment.kafka | {"bootstrap.servers": ",".join(there)}
 
     def await_health(self):
         """Until every replica is in sync, so that the next fault is the only one."""

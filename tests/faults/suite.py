@@ -97,7 +97,7 @@ def long_form():
         local_stack(Path(folder), brokers=3) as stack,
         rigged(stack, Path(folder), KST_TUTOR_REFIT_INTERVAL="60") as rig,
     ):
-        verdict, totals = run(rig, faults, rate=600, learners=20_000, at_least=1_000_000)
+        verdict, totals = run(rig, faults, rate=1000, learners=20_000, at_least=1_000_000)
     print(f"{len(faults)} faults: {verdict}\n{totals}")
     return any(vars(verdict).values())
 

@@ -23,8 +23,9 @@ SKILL_SEPARATOR = "~~"
 _SEPARATORS = ",;\t|"
 _SAMPLE_LINES = 100
 _SUMMARY = re.compile(
-    "(overall|group|class|column|item|grand)?(total|sum|average|mean)s?(score|correct)?"
-    "|median|avg|stdev|standarddeviation|percentcorrect|pvalue|gesamt|summe"
+    "(overall|group|class|column|item|grand)?(total|sum|average|avg|mean)s?(score|correct)?"
+    "|median|stdev|standarddeviation|(percent|number)?correct|pvalue|gesamt|summe|mittelwert"
+    "|(gesamt)?durchschnitt|moyenne(globale)?|promedio(general)?|gemiddelde"
 )
 
 

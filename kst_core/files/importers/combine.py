@@ -1,6 +1,7 @@
 """One course from one file, or from several that each give a part of it."""
 
 from collections.abc import Callable, Sequence
+from graphlib import CycleError, TopologicalSorter
 from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -16,7 +17,6 @@ from kst_core.files.importers.oatutor import PLANS, add_oatutor
 from kst_core.files.importers.recognise import recognise, table_in
 from kst_core.files.lookalikes import doubts
 from kst_core.files.matrix import Matrix, is_kstio, read_matrix
-from kst_core.kst.summary import cycle_warnings
 
 if TYPE_CHECKING:
     from kst_core.files.logs import Log
@@ -79,7 +79,18 @@ def import_course(
     course = draft.course()
     if kinds != [Format.LOG]:  # which has its own notes
         draft.warnings += doubts({"item": list(draft.items), "skill": list(draft.skills)})
-    return Imported(course, kinds, draft.warnings + cycle_warnings(course))
+    return Imported(course, kinds, draft.warnings + _cycle_warnings(course))
+
+
+def _cycle_warnings(course: Course) -> list[str]:
+    needs = {skill.id: frozenset[str]().union(*skill.clauses) for skill in course.skills}
+    try:
+        TopologicalSorter(needs).prepare()
+    except CycleError:
+        from kst_core.kst.summary import cycle_warnings  # it brings numba
+
+        return cycle_warnings(course)
+    return []
 
 
 def _add_log(draft: Draft, file: File, choices: Choices) -> "Log":

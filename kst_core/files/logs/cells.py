@@ -36,12 +36,12 @@ def score(text: str, maximum: float | None = None, missing: Container[str] = ())
     """From 0 to 1, or None for no answer. The text may hold its own maximum, as `3 / 4` does."""
     word, slash, out_of = (part.strip() for part in text.casefold().rpartition("/"))
     if not slash or text.strip().casefold() in MISSING:
-        word, slash = text.strip().casefold(), ""
+        word, out_of = text.strip().casefold(), ""
     if word in MISSING or _UNGRADED.fullmatch(word) or re.sub(r"[.,]0+$", "", word) in missing:
         return None
     if word in _YES or word in _NO:
         return float(word in _YES)
-    maximum = 100 if word.endswith("%") else number(out_of) if slash else maximum
+    maximum = 100 if word.endswith("%") else number(out_of) if out_of else maximum
     value = number(word.removesuffix("%"))
     if maximum is not None and math.isfinite(value):
         if maximum == 0:  # a question that carries no marks

@@ -21,6 +21,7 @@ Fields = dict[str, list[int]]
 _WHO = "(learner|user|student|pupil|person|participant|subject)"
 _POINTS = "(score|points?|marks?|grade)"
 _WHEN = "(at|on|time|date|timestamp|datetime)?(utc)?"
+_ONE_OF_SEVERAL = r"(skill|kc)(id)?\d+"
 _USUAL = {  # patterns of plain headers, best first
     "learner_id": (f"{_WHO}id", "learner|user|student|pupil", "username", "email(address)?"),
     "item_id": (
@@ -28,8 +29,14 @@ _USUAL = {  # patterns of plain headers, best first
         *("item(name)?", "(question|problem|exercise|task)(name|no|number)?"),
     ),
     "skill_id": (
-        *("skillname", "skill", "skill(ids|names|s)", "(kc|knowledgecomponent)(id|name)?s?"),
+        *(
+            "skillname",
+            "skill",
+            "skill(ids|names|s)",
+            "(skill|kc|knowledgecomponent)(id|name|label|code|tag)?s?",
+        ),
         "(concept|topic|competency|standard|objective)(id|name)?s?|tags",
+        _ONE_OF_SEVERAL,
     ),
     "correct": ("(is|was|answered)correct(ly)?|correctness|success",),
     "score": (f"(earned|raw)?{_POINTS}(earned|awarded)?|earned", "result|outcome"),
@@ -145,7 +152,7 @@ def usual(source: Source, name: str, fields: Fields) -> list[int]:
     free = {n: plain(header) for n, header in enumerate(source.headers) if n not in taken}
     for pattern in _USUAL[name]:
         found = [n for n in free if re.fullmatch(pattern, free[n]) and _fits(source, name, n)]
-        if len(found) > 1:
+        if len(found) > 1 and pattern != _ONE_OF_SEVERAL:
             options = " or ".join(option(name, source.headers[n]) for n in found)
             raise TutorError(
                 f"{source.name} has several columns that could be {name}; add {options}"
@@ -196,6 +203,8 @@ def _fits(source: Source, name: str, column: int) -> bool:
         counted = r"\d{8,}(\.\d+)?" + r"|[345]\d{4}([.,]\d+)?" * (word != "time")
         stamp = word.startswith("timestamp")
         return stamp or are_dates(texts) or _all(source, column, counted)
+    if name == "skill_id" and re.fullmatch(_ONE_OF_SEVERAL, plain(source.headers[column])):
+        return not set(texts) <= {"0", "1"}
     if name in ("hinted", "attempt"):
         return all(len(text) < 6 or cells.number(text) < 1000 for text in texts)
     return True

@@ -37,7 +37,7 @@ _TOTAL = re.compile(
 _ABOUT_LEARNERS = re.compile(
     "(is)?(fe)?male|gender|sex|treat(ment|ed)?|control|condition|cohort|age|class|school|section"
     "|year|wave|booklet|weight|passed|status|duration|idnumber|(sis|section|class|school).*id"
-    "|freq(uency)?|counts?"
+    "|freq(uency)?|counts?|lastdownloaded.*"
 )
 
 
@@ -209,16 +209,19 @@ def _without_points(source: str, columns: list[Column], choices: Choices) -> lis
         c for c in numeric if any(p.fullmatch(plain(c.name)) for p in (_TOTAL, _ABOUT_LEARNERS))
     ]
     results = [column for column in results if column not in known]
-    stems = {c.stem for c in results or numeric} - {None}  # so a 7 in `q3` is named as a fault
+    stems = {c.stem for c in results} - {None}  # so a 7 in `q3` is named as a fault
     items = [c for c in numeric if c in results or (c.stem in stems and c not in known)]
+    items = items if results else [column for column in numeric if column not in known]
+    words = [c for c in columns if c not in numeric and not (c.is_id or "name" in plain(c.header))]
     numbered = [item for item in items if item.stem is not None]
     are_numbered = len(numbered) > 1 and 2 * len(numbered) >= len(items)
-    if len(items) < 2 or (len(items) <= len(columns) - len(numeric) and not are_numbered):
+    if len(items) < 2 or (len(items) <= len(words) and not are_numbered):
         return []
     if are_numbered:
         doubtful = [item for item in items if item not in numbered]
     else:  # `mean` or `age` can be an item like the others
-        doubtful = [c for c in known if _holds_results(c, choices) and not sums_up(c, items)]
+        maybe = (c for c in known if "total" not in plain(c.name) and _holds_results(c, choices))
+        doubtful = [column for column in maybe if not sums_up(column, items)]
     others = (c for c in numeric if c not in items and c not in known and c.stem is None)
     doubtful += [c for c in others if c.texts & {"0", "1"} and not sums_up(c, items)]
     if doubtful:

@@ -119,7 +119,9 @@ def read_scores(
 ) -> pl.Series:
     """A column's results. Their `maximum` is a number, or the name of the column that holds it."""
     if isinstance(maximum, str):
-        out_of = recode(rows[maximum], lambda text: text.replace("/", ""))
+        out_of = recode(
+            rows[maximum], lambda text: "" if text.casefold() in cells.MISSING else text
+        )
         rows, maximum = rows.select("row", name, out_of), None
         rows = rows.with_columns(joined([name, out_of.name], "/"))
     missing = {code.casefold() for code in choices.missing}
@@ -255,8 +257,10 @@ def _effect(source: Source, rows: pl.DataFrame, name: str, column: int, choices:
         return "may be what the scores are out of" * other
     if name == "attempt":
         pair = "learner_id", "item_id"
-        repeats = rows.with_columns(new=own != own.first().over(pair))
-        repeats = repeats.filter(~pl.struct(pair).is_first_distinct())
-        return "may mark retries" * (len(repeats) > 0 and repeats["new"].all())
+        again = rows.select(~pl.struct(pair).is_first_distinct()).to_series()
+        firsts, later = values.filter(~again), values.filter(again)
+        marks = len(later) and firsts.n_unique() == 1 and not (later == firsts[0]).any()
+        marks = marks and not cells.number(firsts[0]) > 1  # a count of all the attempts
+        return "may mark retries, which should be numbered 2 and up" * bool(marks)
     backwards: bool = rows.select((own.diff().over("learner_id") < 0).any()).item()
     return "gives the answers another order than the file's" * backwards

@@ -130,7 +130,7 @@ def open_source(given: Any, choices: Choices) -> Source:
         source = Source(str(given), _table_in(given))
         source.notes += given.notes
         return source
-    if hasattr(given, "lazy"):
+    if hasattr(given := pl.DataFrame(given) if isinstance(given, dict) else given, "lazy"):
         return Source("the data frame", given.lazy())
     numbered = given.index.names == [None] and list(given.index[:1]) in ([], [0])
     numbered = numbered and given.index.equals(given.reset_index(drop=True).index)
@@ -180,6 +180,8 @@ def as_text(column: pl.Series) -> pl.Series:
     """Empty cells are "". A frame with gaps holds the id 7 as 7.0, which reads as 7."""
     if column.dtype.is_float():
         column = column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    elif column.dtype == pl.Binary:
+        column = _texts([value and value.decode(errors="replace") for value in column])
     elif column.dtype.is_nested() or column.dtype in (pl.Object, pl.Duration):
         column = _texts(column.to_list())
     column = column if column.dtype == pl.String else column.cast(pl.String)

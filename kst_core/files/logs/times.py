@@ -180,10 +180,13 @@ def _from_numbers(source: Source, column: int, numbers: pl.Series) -> pl.Series:
         if (known * unit <= _YEAR_2200).all() or name == "nanoseconds":
             break
     times = (numbers * unit).round(mode="half_away_from_zero")
-    if unit != 1e6 and (early := times < _YEAR_2000).any():
-        if (times.filter(early) * 1000).is_between(_YEAR_2000, _YEAR_2200 / 2).all():
+    if (early := times < _YEAR_2000).any():
+        if (
+            unit != 1e6
+            and (times.filter(early) * 1000).is_between(_YEAR_2000, _YEAR_2200 / 2).all()
+        ):
             return (numbers * (unit * 1000)).round().zip_with(early, times)  # two exports, joined
-        source.notes.append(f"Read {header!r} as {name}")
+        source.notes.append(f"Read {header!r} as {name} since 1970")
     return times
 
 

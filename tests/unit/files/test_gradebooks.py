@@ -17,6 +17,9 @@ EXPORTS = {
     "moodle in german": "Nachname;Vorname;E-Mail-Adresse;Bewertung/10,00;F. 1 /0,25;F. 2 /2,00\n"
     "Roy;A;a@x.org;10,00;0,25;2,00\nRoy;A;b@x.org;4,44;0,00;1,00\n"
     "Gesamtdurchschnitt;;;7,22;0,13;1,50\n",
+    "moodle gradebook": "First name,Last name,Email address,Quiz: A (Percentage),"
+    "Quiz: B (Percentage),Course total (Percentage)\nA,Roy,a@x.org,100.00 %,100.00 %,100.00 %\n"
+    "B,Roy,b@x.org,0.00 %,50.00 %,25.00 %\n",
     "canvas quiz": "name,id,section_id,submitted,attempt,"
     "71: Sum?,1.0,72: Why?,1.0,n correct,score\n"
     "A,1,1,2027-05-03 09:10:00 UTC,1,0,1.0,1/2,1.0,2,2.0\n"

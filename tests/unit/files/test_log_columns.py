@@ -127,6 +127,11 @@ def test_a_cell_can_hold_several_skills(write, cell, other, choices, skills):
     assert read_log(path, **choices).skills["q"] == skills
 
 
+def test_skills_can_have_a_column_each(write):
+    log = read_log(write("learner_id,item_id,KC 1,KC 2,correct\nu,q,b,a,1\nu,r,a,,1\n"))
+    assert log.skills == {"q": ("a", "b"), "r": ("a",)}
+
+
 @pytest.mark.parametrize("key", ["order_id", "event_id"])
 def test_rows_under_one_id_are_one_answer(write, key):
     log = read_log(write(f"{key},user_id,skill_name,correct\n1,u,b,1\n1,u,a,1\n2,u,a,0\n"))

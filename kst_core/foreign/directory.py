@@ -1,8 +1,9 @@
 """From an answer under a platform's ids to events of one of our courses."""
 
+from base64 import b64decode
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from typing import NamedTuple, Self
+from collections.abc import Container, Iterable, Mapping
+from typing import Any, NamedTuple, Self
 
 import msgspec
 
@@ -10,7 +11,7 @@ from kst_core import limits
 from kst_core.course import Course
 from kst_core.events import Fields
 from kst_core.foreign.openedx import whole_of
-from kst_core.foreign.statement import Answer, derived_id
+from kst_core.foreign.statement import Answer, derived_id, dig
 
 _NO_COURSE = "unknown"
 _read_answer = msgspec.json.Decoder(Answer).decode
@@ -45,9 +46,7 @@ class Listing(NamedTuple):
         return item_id in self.items or item_id in self.in_parts or self.repeats(answer)
 
     def repeats(self, answer: Answer) -> bool:
-        """A problem is sent whole and in parts. The parts count, unless the whole is an item."""
-        by_parts = answer.item_id in self.in_parts and answer.item_id not in self.items
-        return by_parts or answer.setting.whole in self.items
+        return is_repeat(answer, self.items, self.in_parts)
 
 
 class Directory:
@@ -101,6 +100,20 @@ class Directory:
                 return only.id
         theirs = answer.setting.course
         return theirs.id if theirs and theirs.id not in self._named else _NO_COURSE
+
+
+def is_repeat(answer: Answer, items: Container[str], in_parts: Container[str]) -> bool:
+    """A problem is sent whole and in parts. The parts count, unless the whole is an item."""
+    by_parts = answer.item_id in in_parts and answer.item_id not in items
+    return by_parts or (answer.setting.whole or "") in items
+
+
+def unplaced_in(rejected: Any) -> Answer | None:
+    """The same as `unplaced`, for a record of the rejected topic."""
+    try:
+        return unplaced(b64decode(dig(rejected, "original")))
+    except (TypeError, ValueError):
+        return None
 
 
 def unplaced(value: bytes) -> Answer | None:

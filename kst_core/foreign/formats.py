@@ -1,11 +1,21 @@
 """The formats of statements, by name, and how to tell them apart."""
 
+import re
 from typing import Any, Literal
 
 from kst_core.foreign import caliper, openedx, xapi
 from kst_core.foreign.statement import Meaning, dig
 
 Format = Literal["xapi", "caliper", "openedx"]
+Kind = Format | Literal["rejected"]
+"""A file can also be what `tail rejected` prints, with the answers that no course has taken."""
+
+_SIGNS: dict[Kind, list[str]] = {
+    "rejected": [r'"type"\s*:\s*"rejected"', r'"original"\s*:'],
+    "caliper": [r"imsglobal\.org\\?/ctx\\?/caliper|\"GradeEvent\""],
+    "xapi": [r'"verb"\s*:\s*{', r'"actor"\s*:\s*{'],
+    "openedx": [r'"event_source\\?"\s*:', r'"context"\s*:\s*"?{', r'"(data|event)"\s*:\s*["{]'],
+}
 
 
 def members(document: Any) -> list[Any]:
@@ -15,14 +25,12 @@ def members(document: Any) -> list[Any]:
     return held if isinstance(held, list) else [held]
 
 
-def format_of(member: Any) -> Format | None:
-    keys = member.keys() if isinstance(member, dict) else set()
-    if {"actor", "verb", "object"} <= keys or dig(member, "statement", "verb"):
-        return "xapi"
-    if {"sensor", "data"} <= keys or "caliper" in str(dig(member, "@context")):
-        return "caliper"
-    tracked = {"name", "context", "data"} <= keys or {"event_type", "event_source"} <= keys
-    return "openedx" if tracked or "tracking_log" in keys else None
+def format_of(opening: str) -> Kind | None:
+    """Of a file that begins with this text. A table's columns may have the same names."""
+    if not re.match(r"\s*[\[{]|\d{4}-[^\n,;\t]*(,\d{3} [^\n,;\t]*)? - {", opening):
+        return None
+    found = (kind for kind, signs in _SIGNS.items() if all(re.search(s, opening) for s in signs))
+    return next(found, None)
 
 
 def translate(kind: Format, member: Any, site: str) -> list[Meaning]:

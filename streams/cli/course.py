@@ -91,10 +91,10 @@ def import_(
         str | None, typer.Option("--course-id", "--id", help="Default: the first file's name.")
     ] = None,
     course_name: Annotated[
-        str | None, typer.Option("--course", help="Which of OATutor's courses to take.")
+        str | None, typer.Option("--course", help="Which course, of OATutor's or of statements.")
     ] = None,
 ) -> None:
-    """Write a course file from prerequisites, a skill map, kstIO files, OATutor or a log."""
+    """Write a course file from prerequisites, a skill map, kstIO, OATutor, a log or statements."""
     from kst_core.files.course_file import format_course, write_course
     from kst_core.files.importers.combine import import_course
 

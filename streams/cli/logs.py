@@ -2,7 +2,7 @@
 
 import gc
 import sys
-from collections import Counter
+from collections.abc import Collection
 from contextlib import aclosing
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,6 +15,7 @@ from streams.cli.progress import progress, say
 from streams.cli.session import connected
 
 if TYPE_CHECKING:
+    from kst_core.files.logs import Log
     from streams.system import System
 
 app = typer.Typer()
@@ -40,7 +41,7 @@ def trace(
     log = options.load_log(file, choices)
     course = options.load_course(course_file, log, course_id)
     model = Model(course, options.load_parameters(params, course))
-    _warn_of(log.unknown_items(model.layout.item_index))
+    _warn_of_unknown(log, model.item_numbers)
     gc.freeze()  # records set off many collections, and each would walk all that numba has loaded
     with progress("Tracing", bar=not sys.stdout.isatty()) as report:
         for done, records in trace_log(log, model, history):
@@ -72,8 +73,10 @@ def publish(
     log = options.load_log(file, choices)
 
     async def send(system: "System") -> str:
-        version = system.catalog.versions.by_number[await latest_version(system, course_id)]
-        _warn_of(log.unknown_items((await system.catalog.inventory(version)).items))
+        own_id = await system.catalog.own_id(course_id)
+        version = system.catalog.versions.by_number[await latest_version(system, own_id)]
+        inventory = await system.catalog.inventory(version)
+        _warn_of_unknown(log, inventory.item_ids_by_name(await system.catalog.course(version)))
         old = set[int]()
         if longer_export or (longer_export is None and log.ids_depend_on_file):
             from streams.ops.overlap import sent_before
@@ -83,7 +86,7 @@ def publish(
             if old:
                 say(f"Left out {counted(len(old), 'answer')} that the tutor has from another file")
         with progress("Publishing") as report:
-            await publish_log(system, log, course_id, not live, report, old)
+            await publish_log(system, log, own_id, not live, report, old)
         return f"Sent {counted(len(log) - len(old), 'answer')} to {system.topics.responses}"
 
     typer.echo(connected(send, create=False) + ("" if live else " as history"))
@@ -123,8 +126,9 @@ def tail(
     connected(show, create=False)
 
 
-def _warn_of(unknown: Counter[str]) -> None:
-    if unknown:
+def _warn_of_unknown(log: "Log", items: Collection[str]) -> None:
+    log.narrow_to(items)
+    if unknown := log.unknown_items(items):
         say(
             f"{counted(unknown.total(), 'answer')} will be rejected, as the course lacks "
             f"{counted(len(unknown), 'item')}: {some([repr(item) for item in unknown])}"

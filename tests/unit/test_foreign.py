@@ -32,7 +32,7 @@ def meanings(document):
     return [
         meaning
         for member in formats.members(document)
-        for meaning in formats.translate(formats.format_of(member), member, "site")
+        for meaning in formats.translate(formats.format_of(json.dumps(member)), member, "site")
     ]
 
 
@@ -224,7 +224,11 @@ def spoilt(document, place, value):
 
 @pytest.mark.parametrize("sample", SAMPLES)
 def test_a_spoilt_statement_is_refused_or_gives_valid_events(sample):
-    draw, kind, everywhere = random.Random(1), formats.format_of(sample), list(places(sample))
+    draw, kind, everywhere = (
+        random.Random(1),
+        formats.format_of(json.dumps(sample)),
+        [*places(sample)],
+    )
     once = [spoilt(sample, place, value) for place in everywhere for value in ODD]
     twice = [spoilt(own, draw.choice(list(places(own))), draw.choice(ODD)) for own in once]
     for document in once + twice:

@@ -15,3 +15,4 @@ class Format(StrEnum):
     KNOWLEDGESPACES = "knowledgespaces"
     SKILL_MAP = "skill-map"
     LOG = "log"
+    STATEMENTS = "statements"

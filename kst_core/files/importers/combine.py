@@ -44,7 +44,7 @@ def import_course(
     Args:
         formats: those of the first files. The others are recognised.
         course_id: by default the first file's name.
-        course_name: which of OATutor's courses to take.
+        course_name: which course to take, of OATutor's or of a file of statements.
         on_log: gets each log that is read, to tell the user how.
     """
     if len(formats) > len(paths):
@@ -69,6 +69,10 @@ def import_course(
                 add_knowledgespaces(draft, path)
             case Format.LOG:
                 on_log(_add_log(draft, files[path], choices))
+            case Format.STATEMENTS:
+                from kst_core.files.importers.statements import add_statements  # slow to import
+
+                on_log(add_statements(draft, files[path], course_name, choices))
             case _:
                 closed = Format.NAMES in kinds or Format.OATUTOR in kinds
                 _add_table(draft, files[path], kind, closed, choices)

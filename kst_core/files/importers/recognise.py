@@ -9,6 +9,7 @@ from kst_core.files.delimited import Table, find_table, plain
 from kst_core.files.file import File
 from kst_core.files.importers import Format, graph
 from kst_core.files.matrix import Matrix, is_kstio, read_matrix
+from kst_core.foreign.formats import format_of
 
 _LEARNERS = (
     "learnerid userid anonstudentid studentid student learner user pupil person correct "
@@ -26,6 +27,8 @@ _WORDS = {
 def recognise(file: File) -> Format:
     if file.is_parquet:
         return Format.LOG
+    if format_of(file.opening):
+        return Format.STATEMENTS
     if file.is_json:
         keys = set(map(plain, re.findall(r'"([^"\n]*)"\s*:', file.opening)))
         if keys & {"states", "relations", "clauses", "mapping", "domain"} and _is_object(file):

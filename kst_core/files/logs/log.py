@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Collection, Container, Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -94,6 +94,9 @@ class Log:
         skills = {names[own]: own for own in sorted(names)}
         return replace(self, rows=self.rows.with_columns(item), skills=skills)
 
+    def narrow_to(self, items: Collection[str]) -> None:
+        """Where a file gives some answers in two ways, take the way that a course's items have."""
+
     def unknown_items(self, known: Container[str]) -> Counter[str]:
         """The number of answers to each item that is not known. Raises if none is."""
         if not (absent := [item for item in self.skills if item not in known]):
@@ -111,7 +114,9 @@ class Log:
         """The answers that the tutor would count: first attempts at the course's items."""
         from kst_core.answers import Answers  # it brings numba, which `publish` can do without
 
-        rows, index = self.rows, {item.id: n for n, item in enumerate(course.all_items)}
+        index = {name: n for n, i in enumerate(course.all_items) for name in (i.id, *i.aliases)}
+        self.narrow_to(index)
+        rows = self.rows
         self.skipped["an item that is not in the course"] = self.unknown_items(index).total()
         ids, order, learner = by_learner(rows)
         item = recode(rows["item_id"], lambda id: index.get(id, -1), pl.Int32).to_numpy()[order]

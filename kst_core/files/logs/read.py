@@ -20,8 +20,10 @@ from kst_core.files.logs.log import COLUMNS, Log, beyond_chance
 from kst_core.files.logs.long import drop, read_long
 from kst_core.files.logs.rows import identity, in_order, places
 from kst_core.files.logs.source import Source, open_source
+from kst_core.files.logs.statements import read_statements
 from kst_core.files.logs.wide import read_wide
 from kst_core.files.lookalikes import doubts
+from kst_core.foreign.formats import format_of
 from kst_core.wording import counted
 
 
@@ -31,14 +33,19 @@ def read_log(
     day_first: bool | None = None,
     **choices: Any,
 ) -> Log:
-    """Read a file (CSV, TSV, JSON, Parquet, a workbook) or a pandas or polars frame.
+    """Read a file (CSV, TSV, JSON, Parquet, a workbook, statements) or a pandas or polars frame.
 
     `Choices` describes the other arguments.
     """
     chosen = Choices(columns or {}, day_first, **choices)
     name = str(source) if isinstance(source, str | PathLike | File) else ""
     try:
-        return _read(open_source(source, chosen), Path(name).name.partition(".")[0], chosen)
+        stem = Path(name).name.partition(".")[0]
+        if isinstance(source, str | PathLike):
+            source = File(Path(source), chosen.encoding, chosen.sheet)
+        if isinstance(source, File) and not source.is_parquet and format_of(source.opening):
+            return read_statements(source, stem or "log", chosen)
+        return _read(open_source(source), stem, chosen)
     except pl.exceptions.PolarsError as error:
         cause = str(error).partition("\n")[0]
         raise TutorError(f"cannot read {name or 'the data frame'}: {cause}") from None

@@ -6,15 +6,12 @@ import reprlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain, islice
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from kst_core.errors import TutorError
-from kst_core.files.choices import Choices
 from kst_core.files.delimited import SKILL_SEPARATOR, Table, find_table
 from kst_core.files.file import File
 from kst_core.files.logs.columns import recode, values_of
@@ -122,10 +119,8 @@ class Source:
         return TutorError(f"{self.name}, {place}, column {shown} is not {expected}")
 
 
-def open_source(given: Any, choices: Choices) -> Source:
-    """Of a path, a `File`, or a pandas or polars frame."""
-    if isinstance(given, str | PathLike):
-        given = File(Path(given), choices.encoding, choices.sheet)
+def open_source(given: Any) -> Source:
+    """Of a `File`, or a pandas or polars frame."""
     if isinstance(given, File):
         source = Source(str(given), _table_in(given))
         source.notes += given.notes

@@ -16,6 +16,7 @@ def trace_log(log: Log, model: Model, history: bool = False) -> Iterator[tuple[i
     A rejection is reported as if the log were partition 0.
     """
     models, learners, done = {model.id: model}, Learners(), 0
+    log.narrow_to(model.item_numbers)
     for events in log.records(model.id, history):
         result = step(models, learners, EventColumns.of(events))
         learners.seen.clear()  # the reader has dropped repeated ids already

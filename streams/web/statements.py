@@ -4,9 +4,13 @@ A request is answered once Kafka has its events. A malformed or forbidden statem
 whole request, as xAPI requires, and nothing of it is stored.
 """
 
+import asyncio
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from email.message import Message
+from functools import partial
 from typing import Any, TypeVar
 
 from aiohttp import web
@@ -14,23 +18,32 @@ from aiohttp import web
 from kst_core import limits
 from kst_core.events import Rejection
 from kst_core.foreign import caliper, xapi
-from kst_core.foreign.statement import Meaning, parse
+from kst_core.foreign.statement import Meaning, Voiding, parse
 from streams.bridges.gateway import Gateway
 from streams.telemetry.metrics import Metrics
 from streams.web.answers import Refusal, answer
 from streams.web.reader import Reader
-from streams.web.scope import scope_of, scoped
+from streams.web.scope import Forbidden, Scope, scope_of, scoped
 
 T = TypeVar("T")
 
 VERSION_HEADER, VERSION = "X-Experience-API-Version", "1.0.3"
+_AT_ONCE = 2
 _VERSIONS = re.compile(r"1\.0(\.\d+)?")
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+
+
+@dataclass(eq=False)
+class _Group:
+    meanings: list[Meaning]
 
 
 class Statements:
     def __init__(self, reader: Reader, gateway: Gateway, metrics: Metrics) -> None:
         self._reader, self._gateway, self._metrics = reader, gateway, metrics
+        self._patience = reader.system.settings.http_timeout
+        self._turns = asyncio.Semaphore(_AT_ONCE)
+        self._gathering: dict[Scope, _Group] = {}
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -77,13 +90,36 @@ class Statements:
 
     async def _submit(self, request: web.Request, meanings: list[Meaning]) -> None:
         """A search for what was voided may outlast its request. It runs on, and a retry waits."""
+        scope = scope_of(request)
+        if not any(isinstance(own, Voiding) for own in meanings):
+            with suppress(Forbidden):  # which may be another request's fault
+                return await self._submit_with_others(scope, meanings)
+        key = scope, request.path_qs, await request.read()
+        await self._reader.shared(key, 0, partial(self._pass_on, scope, meanings))
+
+    async def _submit_with_others(self, scope: Scope, meanings: list[Meaning]) -> None:
+        """Requests of one scope that wait for a turn share it, and so their round trips."""
+        group = self._gathering.get(scope)
+        if group is None or len(group.meanings) + len(meanings) > limits.STATEMENTS:
+            group = self._gathering[scope] = _Group([])
+        group.meanings += meanings
 
         async def submit() -> None:
-            for outcome, count in (await self._gateway.submit(meanings, scope)).items():
-                self._metrics.statements.labels(outcome).inc(count)
+            try:
+                await asyncio.wait_for(self._turns.acquire(), self._patience)
+            finally:
+                if self._gathering.get(scope) is group:
+                    del self._gathering[scope]
+            try:
+                await self._pass_on(scope, group.meanings)
+            finally:
+                self._turns.release()
 
-        scope, body = scope_of(request), await request.read()
-        await self._reader.shared((scope, request.path_qs, body), 0, submit)
+        await self._reader.shared(group, 0, submit)
+
+    async def _pass_on(self, scope: Scope, meanings: list[Meaning]) -> None:
+        for outcome, count in (await self._gateway.submit(meanings, scope)).items():
+            self._metrics.statements.labels(outcome).inc(count)
 
 
 async def _xapi_body(request: web.Request) -> Any:

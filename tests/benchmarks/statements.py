@@ -25,7 +25,8 @@ from tests.benchmarks.common import Table, python
 from tests.harness import Deployment
 from tests.ops.test_bridge import MARK, OPTIONS, fill, mark
 
-COUNT, LEARNERS, ITEMS, SENDERS = 100_000, 5000, 500, 8
+COUNT, LEARNERS, ITEMS, SENDERS = 100_000, 5000, 500, 16
+SIZES = {500: COUNT, 30: COUNT, 1: COUNT // 10}  # of a request, and how many statements are sent so
 SECRET = "only-for-this-benchmark"
 SCHEMA = fastavro.parse_schema(MARK)
 COURSE = {
@@ -90,7 +91,7 @@ async def route(deployment, table):
             return time.perf_counter(), cpu
 
         await send([orjson.dumps(made.moodle("first"))])
-        for size, count in (500, COUNT), (30, COUNT), (1, COUNT // 10):
+        for size, count in SIZES.items():
             all_of = [made.moodle(*answer) for answer in answers(count, f"by{size}-")]
             bodies = iter([orjson.dumps(all_of[n : n + size]) for n in range(0, count, size)])
             before = await settled()
@@ -100,7 +101,7 @@ async def route(deployment, table):
         began = time.perf_counter()
         await send([orjson.dumps(made.voiding(str(uuid4())))])
         seconds = time.perf_counter() - began
-        print(f"A void among {2.1 * COUNT:,.0f} answers: {seconds:.2f} s")
+        print(f"A void among {sum(SIZES.values()):,} answers: {seconds:.2f} s")
     worker.stop()
 
 

@@ -2,6 +2,8 @@
 
 import json
 from base64 import b64encode
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from uuid import uuid4
 
 import pytest
@@ -154,6 +156,16 @@ def test_a_token_posts_and_voids_only_within_its_scope(shared, sites, sign, who)
         send(sites[1], kept, headers=basic(TOKEN) | {"Origin": "https://a.example"}).status == 401
     )
     assert sites[1].get("/v1/courses/lms/classes", basic(TOKEN)).status == 401
+
+
+def test_a_forbidden_request_does_not_spoil_those_that_come_with_it(sites, sign, who):
+    headers = basic(sign(learner_prefix=f"{MOODLE}|", write=True))
+    batch = [moodle(who, 0, minute=n, site=MOODLE if n % 4 else made.EDX) for n in range(24)]
+    with ThreadPoolExecutor(12) as pool:
+        replies = list(pool.map(partial(send, sites[1], headers=headers), batch))
+    assert [reply.status for reply in replies] == [403, 200, 200, 200] * 6
+    answered(sites[0], who, [("q0", True)] * 18)
+    answered(sites[0], who, [], made.EDX)
 
 
 def test_a_bad_request_is_refused_whole(shared, site, sign, who):

@@ -11,6 +11,7 @@ import threading
 import traceback
 from collections.abc import Mapping
 from datetime import UTC, datetime
+from pathlib import PurePath
 from typing import Any
 
 import orjson
@@ -21,18 +22,14 @@ from aiokafka.errors import GroupCoordinatorNotAvailableError, KafkaError
 from kst_core.errors import TutorError
 from kst_core.events import Rejection
 
-_TRUSTED = "streams", "aiokafka"  # their strings are hosts, topics, courses and the like
+_TRUSTED = "streams", "kst_core", "aiokafka"  # their strings are hosts, topics, paths and so on
 _PLAIN = int, float, type(None), TopicPartition
 _ABOUT_SERVERS = (
     *(KafkaError, OSError, TutorError, redis.ConnectionError, redis.TimeoutError),
     *(redis.OutOfMemoryError, redis.ReadOnlyError, redis.exceptions.NoPermissionError),
 )
-_REDIS_REFUSALS = (
-    "NOREPLICAS ",
-    "MISCONF ",
-    "WRONGTYPE ",
-    "BUSY ",
-)  # these have no class of their own
+# These have no exception class of their own.
+_REDIS_REFUSALS = "NOREPLICAS ", "MISCONF ", "WRONGTYPE ", "BUSY "
 _REPEAT_SECONDS = 30
 
 
@@ -45,6 +42,7 @@ def configure_logging() -> None:
     logging.getLogger("aiokafka").setLevel(logging.ERROR)  # it warns of every ordinary rebalance
     logging.getLogger("aiokafka.consumer.group_coordinator").addFilter(_worth_telling)
     logging.getLogger("streams.app").setLevel(logging.WARNING)  # Faust narrates under this name
+    logging.getLogger("mode.timers").setLevel(logging.ERROR)  # it warns of every slow tick
     logging.captureWarnings(True)
     sys.excepthook = lambda _kind, error, _trace: _uncaught(error)
     sys.unraisablehook = lambda failure: _uncaught(failure.exc_value)
@@ -111,7 +109,7 @@ def _message(record: logging.LogRecord) -> str:
 
 
 def _screen(value: object, trusted: bool) -> object:
-    if isinstance(value, _PLAIN) or (trusted and isinstance(value, str)):
+    if isinstance(value, _PLAIN) or (trusted and isinstance(value, str | PurePath)):
         return value
     if isinstance(value, BaseException):
         return _Shown(_describe(value))

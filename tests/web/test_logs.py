@@ -3,8 +3,8 @@ import subprocess
 import sys
 
 CARELESS = """
-import asyncio, logging, sys, threading, warnings
-import redis
+import asyncio, logging, pathlib, sys, threading, warnings
+import mode.timers, redis
 from aiokafka.errors import GroupCoordinatorNotAvailableError as NewCluster
 from streams.telemetry.logs import configure_logging
 
@@ -32,6 +32,9 @@ thread.join()
 warnings.warn(f"about {secret}")
 logging.getLogger("faust").error("crashed on %r and %s", {"learner_id": secret}, secret)
 logging.getLogger("faust").info("chatter")
+mode.timers.logger.warning("Timer %s is overlapping", "tick")
+logging.getLogger("kst_core.compiled.jit").warning("kept in %s", pathlib.Path("/cache"))
+logging.getLogger("faust").error("cannot open %s", pathlib.Path(secret))
 logging.getLogger("aiokafka.consumer.group_coordinator").error("chatter %s", NewCluster())
 for retry in range(3):
     logging.getLogger("aiokafka").error("no connection to %s", "broker:9092")
@@ -47,8 +50,10 @@ def test_the_log_is_json_that_says_what_failed_and_where_but_quotes_no_data():
     assert done.returncode == 1
     assert "ada-7" not in done.stderr
     lines = [json.loads(line) for line in done.stderr.splitlines()]
-    assert [line["message"] for line in lines[-6:]] == [
+    assert [line["message"] for line in lines[-8:]] == [
         "crashed on <dict> and <str>",
+        "kept in /cache",
+        "cannot open <PosixPath>",
         "no connection to broker:9092",
         "paused: ResponseError",
         "paused: ConnectionError: refused by redis:6379",

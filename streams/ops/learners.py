@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
 import orjson
@@ -15,6 +15,7 @@ from streams.kafka.clients import read_range
 from streams.ops.models import course_ids
 from streams.pipeline.decode import decode, decode_event
 from streams.reads import classes_of, find, home_of, ledger_of
+from streams.store.checkpoint import Checkpoint
 from streams.system import System
 
 
@@ -63,10 +64,12 @@ async def pending_erasures(system: System) -> set[str]:
     return {e["learner_id"] async for e in pending_events(system) if e.get("type") == "erase"}
 
 
-async def pending_events(system: System) -> AsyncIterator[Fields]:
-    """The events that are in the log, but perhaps not yet in Redis."""
-    topic, partitions = system.topics.responses, await system.partitions()
-    checkpoints = await system.store.checkpoints(partitions)
+async def pending_events(
+    system: System, checkpoints: Sequence[Checkpoint] | None = None
+) -> AsyncIterator[Fields]:
+    """The log's events from the checkpoints on, which by default are those that Redis has now."""
+    checkpoints = checkpoints or await system.store.checkpoints(await system.partitions())
+    topic, partitions = system.topics.responses, range(len(checkpoints))
     aliases = await system.catalog.course_ids_by_alias()
     firsts = await system.offsets.firsts(topic, partitions)
     for partition, end in enumerate(await system.offsets.ends(topic, partitions)):

@@ -15,8 +15,7 @@ from kst_core.files.logs.log import beyond_chance
 from kst_core.grading import score_of
 from kst_core.state.ledger import FINGERPRINT_BYTES, FULL_SCORE, RESPONSE
 from kst_core.wording import counted
-from streams.kafka.clients import read_range
-from streams.pipeline.decode import decode
+from streams.ops.learners import pending_events
 from streams.reads import Rebuilding, home_of, require_migrated
 from streams.registry.versions import Version
 from streams.system import System
@@ -84,7 +83,7 @@ async def _held(
     """The learners' answers in Redis, and then those that no worker has applied yet."""
     await require_migrated(system)
     partitions, topic = await system.partitions(), system.topics.responses
-    checkpoints = await system.store.checkpoints(partitions)  # before, so that none is missed
+    checkpoints = await system.store.checkpoints(partitions)  # first, so no answer is missed
     by_home: defaultdict[int, dict[str, int]] = defaultdict(dict)
     for learner in learners:
         by_home[home_of(system, learner)][learner] = _USUAL_LEDGER
@@ -96,19 +95,12 @@ async def _held(
                 if item < len(items):
                     yield _Answer(learner, items[item], key, score)
     firsts = await system.offsets.firsts(topic, partitions)
-    ends = await system.offsets.ends(topic, partitions)
-    for partition, checkpoint, first, end in zip(
-        partitions, checkpoints, firsts, ends, strict=True
-    ):
-        if (start := checkpoint.offset) < first:
-            raise Rebuilding
-        if start < end:
-            async for record in read_range(system.settings, topic, partition, start, end):
-                event = decode(record.value)
-                if isinstance(event, dict) and event.get("type", "response") == "response":
-                    ours = event.get("course_id") == course_id and event["learner_id"] in learners
-                    if ours and event.get("item_id"):
-                        yield _answer(event)
+    if any(own.offset < first for own, first in zip(checkpoints, firsts, strict=True)):
+        raise Rebuilding
+    async for event in pending_events(system, checkpoints):
+        ours = event.get("course_id") == course_id and event["learner_id"] in learners
+        if ours and event.get("type", "response") == "response" and event.get("item_id"):
+            yield _answer(event)
 
 
 def _answer(event: Fields) -> _Answer:

@@ -5,9 +5,11 @@ import pytest
 from kst_core.course import Course
 from kst_core.errors import TutorError
 from kst_core.events import Event
+from kst_core.files.logs import read_log
 from kst_core.tutor import Tutor
 from streams.ops.corrections import void_item
 from streams.ops.learners import show
+from streams.ops.overlap import sent_before
 from streams.ops.redrive import redrive
 from tests.ops.live import quiet
 
@@ -73,3 +75,13 @@ async def test_the_stream_rejects_an_alias_until_the_course_has_it(live):
 
     with pytest.raises(TutorError, match="names the course 'c' already"):
         await live.publish(COURSE | {"id": "other"})
+
+
+async def test_a_longer_export_finds_answers_that_wait_in_the_log_under_an_alias(live, tmp_path):
+    await live.publish(COURSE)
+    await live.send(answers("ada", lambda n: True, range(2)))
+    (file := tmp_path / "log.csv").write_text(
+        "learner_id,item_id,correct\nada,a,0\nada,b,1\nada,a,1\n"
+    )
+    version = live.system.catalog.versions.latest["c"]
+    assert await sent_before(live.system, read_log(file), version, longer_export=True) == {0, 1}

@@ -1,4 +1,4 @@
-"""Reading learners from outside the stream: for HTTP, exports and refits."""
+"""Finding and reading learners from outside the stream: for HTTP, commands and refits."""
 
 import asyncio
 from collections import Counter, defaultdict
@@ -13,10 +13,12 @@ from kst_core.engine.model import Model
 from kst_core.engine.step import Key
 from kst_core.errors import TutorError
 from kst_core.events import Fields
+from kst_core.records import encode
 from kst_core.relays import Relay
 from kst_core.state.codec import is_merged
 from kst_core.state.ledger import AMEND, VOID, Entries, pack_entry
 from streams.kafka.partitioner import home
+from streams.kafka.publisher import Message, Outbox
 from streams.store.checkpoint import Checkpoint
 from streams.system import System
 
@@ -63,6 +65,16 @@ class Found(NamedTuple):
 
 def home_of(system: System, learner_id: str) -> int:
     return home(learner_id.encode(), system.store.origin.homes)
+
+
+def outbox_of(system: System, events: Iterable[Fields]) -> Outbox:
+    """Valid events as messages for the responses topic, each addressed to its learner's home."""
+    outbox: defaultdict[tuple[str, int], list[Message]] = defaultdict(list)
+    for event in events:
+        learner_id = event["learner_id"]
+        message = learner_id.encode(), encode(event), None
+        outbox[system.topics.responses, home_of(system, learner_id)].append(message)
+    return outbox
 
 
 async def find(system: System, course_id: str, learner_id: str) -> Found:

@@ -74,7 +74,7 @@ async def connect(
         publisher = Publisher(settings)
         stack.push_async_callback(publisher.close)
         follower = await stack.enter_async_context(open_consumer(settings))
-        sparing = {"fetch_max_wait_ms": 10, "max_partition_fetch_bytes": 2**18}  # one version's
+        sparing = {"fetch_max_wait_ms": 10, "max_partition_fetch_bytes": 2**18}  # about one version
         reader = await stack.enter_async_context(open_consumer(settings, **sparing))
         offsets = Offsets(await stack.enter_async_context(open_consumer(settings)))
         await require_all_versions(offsets, topics)

@@ -102,7 +102,7 @@ def run_starts(values: Ints) -> Bools:
 
 
 def place_in_run(starts: Bools) -> Ints:
-    """From 0."""
+    """Each element's place in its run, counted from 0. `starts` marks where runs begin."""
     place = np.arange(len(starts), dtype=np.int32)
     return place - np.maximum.accumulate(place * starts)
 

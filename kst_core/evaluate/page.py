@@ -53,9 +53,7 @@ def html_page(report: Report) -> str:
         gaps=_table("Gap", gaps) if gaps else "<p>No answer has a known gap.</p>",
         skills=_table("Skill", skills),
         options="".join(f"<option>{escape(name)}</option>" for name, *_ in skills),
-        figures=orjson.dumps(
-            list(charted)
-        ).decode(),  # numbers only: no user's text enters a script
+        figures=orjson.dumps(list(charted)).decode(),  # numbers only, so safe in a script
         plotly=get_plotlyjs(),
     )
 
@@ -86,5 +84,5 @@ def _table(first: str, rows: list[list[str]]) -> str:
 
 
 def _cell(heading: str, text: str) -> str:
-    """It carries its heading, which a narrow screen shows beside it."""
+    """A cell carries its column's heading, which a narrow screen shows beside it."""
     return f'<td data-heading="{heading}">{text}</td>'

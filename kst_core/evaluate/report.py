@@ -31,13 +31,13 @@ class Figures(Scores):
 
 
 class GapScores(Scores):
-    """Those of the answers in one band of time since the skill was last practised."""
+    """The scores of the answers in one band of time since the skill was last practised."""
 
     gap: str
 
 
 class KstScores(Scores):
-    """The KST model's, on the answers that it predicted. `p_correct` is scored on the same ones."""
+    """The KST model's scores on the answers that it predicted, and those of `p_correct` on them."""
 
     p_correct: Scores
 

@@ -50,7 +50,9 @@ class Trial(NamedTuple):
 
 
 def score(course: Course, parameters: Parameters, answers: Answers, kst: bool = True) -> Trial:
-    """Held out only if the parameters were fitted on other learners.
+    """Predict all the answers from given parameters, with no fit.
+
+    The result is a held-out one only if the parameters were fitted on other learners.
 
     The base rate is that of these answers, which is the best that a constant can do.
     """
@@ -188,7 +190,9 @@ def _predict(
 def _kst_predictions(
     course: Course, parameters: KstParameters, answers: Answers, most: int
 ) -> Floats:
-    """For evenly spaced learners' earliest first answers to items, about `most` in all.
+    """The KST model's predictions for about `most` first answers, and NaN for the others.
+
+    They are the earliest ones of evenly spaced learners.
 
     The model holds a learner's state fixed, so it has nothing to say about long practice.
     """

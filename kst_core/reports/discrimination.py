@@ -73,7 +73,10 @@ def discrimination(course: Course, first: Answers) -> Discrimination:
 
 
 def _neighbours(steps: History, sign: Floats) -> Floats:
-    """(steps,) how far the two steps beside each in its run beat their items' shares."""
+    """(steps,) the residuals of the steps before and after each one in its run, summed.
+
+    A residual is the result, 1 or 0, less the item's share of right answers.
+    """
     item = steps.answers.item[steps.answer]
     counts = np.bincount(item, minlength=len(sign)).clip(1)
     share = np.bincount(item, steps.correct, len(sign)) / counts

@@ -11,7 +11,7 @@ from kst_core.course import Course, Experiment
 from kst_core.engine.model import Model
 from kst_core.errors import TutorError
 from kst_core.reports import outcomes as column
-from kst_core.reports.outcomes import Subject, outcomes, subject_of
+from kst_core.reports.outcomes import Subject, outcomes, seq_before_arm
 from kst_core.reports.ratios import Group, Interval, Ratio, differences
 from kst_core.tutor import Tutor
 
@@ -94,10 +94,11 @@ class ExperimentReport(TypedDict):
 
 def experiment_report(tutor: Tutor) -> ExperimentReport:
     """The report on a tutor's learners."""
-    trial, ledgers = Trial(tutor.model), tutor.learners.ledgers
+    totals, ledgers = ArmTotals(tutor.model), tutor.learners.ledgers
     for (_, learner_id), state in list(tutor.learners.states.items()):
-        trial.add(subject_of(tutor.model, learner_id, state, ledgers[learner_id]))
-    return trial.report()
+        if (before := seq_before_arm(tutor.model, learner_id, state)) is not None:
+            totals.add(Subject(learner_id, ledgers[learner_id], before))
+    return totals.report()
 
 
 def experiment_of(course: Course) -> Experiment:
@@ -108,8 +109,8 @@ def experiment_of(course: Course) -> Experiment:
     return course.experiment
 
 
-class Trial:
-    """Takes learners one by one, in memory that does not grow with their number."""
+class ArmTotals:
+    """Sums each arm's outcomes learner by learner, in memory that does not grow with them."""
 
     def __init__(self, model: Model) -> None:
         self._model, self._experiment = model, experiment_of(model.course)
@@ -117,10 +118,9 @@ class Trial:
         self._waiting: list[Subject] = []
         self._entries = 0
 
-    def add(self, subject: Subject | None) -> None:
-        if subject:
-            self._waiting.append(subject)
-            self._entries += len(subject.ledger.rows)
+    def add(self, subject: Subject) -> None:
+        self._waiting.append(subject)
+        self._entries += len(subject.ledger.rows)
         cells = len(self._waiting) * self._model.tables.skills
         if self._entries >= _ENTRIES_AT_ONCE or cells >= _CELLS_AT_ONCE:
             self._measure()
@@ -188,7 +188,7 @@ def compare(course: Course, groups: dict[str, Group]) -> ExperimentReport:
 
 
 def _enough(measure: Measure, *groups: Group) -> bool:
-    """The delta method also needs a divisor that is well clear of 0."""
+    """Whether the groups have the learners for an interval, and a divisor well clear of 0."""
     if any(group.size(measure.ratio) < FEWEST_LEARNERS for group in groups):
         return False
     gains = (group.interval(MEASURES["skills_gained"].ratio) for group in groups)
@@ -215,7 +215,7 @@ def _difference(interval: Interval | None, key: str) -> Difference:
 
 
 def _easier_reviews(course: Course, groups: dict[str, Group], ahead: str, behind: str) -> str:
-    """An arm chooses its own reviews. This says how one may have made them easier to pass."""
+    """How the arm that is ahead may have made its own reviews easier to pass. Empty if not."""
     aims = [course.in_arm(name).practice.target_p_correct for name in (ahead, behind)]
     if aims[0] > aims[1]:
         return "it aims at easier items"
@@ -225,7 +225,10 @@ def _easier_reviews(course: Course, groups: dict[str, Group], ahead: str, behind
 
 
 def _lower_bar(course: Course, groups: dict[str, Group], ahead: str, behind: str) -> str:
-    """An arm that stops early leaves the model to guess, and lucky answers then pass for gains."""
+    """Why the lead may come from a lower threshold for mastery. Empty if it does not.
+
+    An arm that stops early leaves the model to guess, and lucky answers then pass for gains.
+    """
     own, other = (course.in_arm(name).practice.mastery for name in (ahead, behind))
     lower = own < min(other, course.practice.mastery)
     if lower and _has_less("skills_mastered", groups[ahead], groups[behind]):

@@ -200,7 +200,7 @@ def _about_forgetting(course_id: str, gaps: list[Gap]) -> Iterator[Finding]:
 
 
 def _share_kept(gaps: list[Gap]) -> tuple[float, float]:
-    """Over these bands, with the most that its standard error can be."""
+    """The share kept over these bands together, and an upper bound on its standard error."""
     if not (answers := sum(gap["after_right"] for gap in gaps)):
         return 0.0, math.inf
     kept = sum(gap["after_right"] * (gap["share_kept"] or 0) for gap in gaps)

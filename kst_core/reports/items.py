@@ -105,7 +105,7 @@ def _wilson_interval(share: Floats, trials: Floats) -> tuple[Floats, Floats]:
 
 
 def _nullable(values: Floats) -> list[float | None]:
-    """With None for NaN."""
+    """The values as a list, with None for NaN."""
     return [None if value != value else value for value in values.tolist()]
 
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kst_core.belief.skill import DAY
 from kst_core.compiled.jit import Bools, Floats, Indexes, Rows
 from kst_core.engine.mentions import CHANGED
 from kst_core.engine.model import Model
@@ -33,10 +34,9 @@ from kst_core.state.timeline import timeline
 COLUMNS = 8
 LEARNERS, QUESTIONS, GAINED, MASTERIES, REVIEWS, RECALLED, PAUSE, REVIEWERS = range(COLUMNS)
 
-_DAY = 86_400
-_SHORTEST_PAUSE = _DAY / 2  # so that the next day's lesson counts, even at an earlier hour
+_SHORTEST_PAUSE = DAY / 2  # so that the next day's lesson counts, even at an earlier hour
 
-read_arm = header_reader("arm", "before_arm")
+_read_arm = header_reader("arm", "before_arm")
 
 
 class Subject(NamedTuple):
@@ -47,11 +47,10 @@ class Subject(NamedTuple):
     before: int
 
 
-def subject_of(model: Model, learner_id: str, state: bytes, ledger: Entries) -> Subject | None:
-    """None for a learner who has had no event in the arm that they are in now."""
-    key, before = read_arm(state)
-    joined = key and key == model.for_learner(learner_id).tables.arm
-    return Subject(learner_id, ledger, before) if joined else None
+def seq_before_arm(model: Model, learner_id: str, state: bytes) -> int | None:
+    """The learner's `seq` when their present arm began. None if they have had no event in it."""
+    key, before = _read_arm(state)
+    return before if key and key == model.for_learner(learner_id).tables.arm else None
 
 
 def outcomes(model: Model, subjects: Sequence[Subject]) -> Floats:
@@ -96,7 +95,7 @@ def outcomes(model: Model, subjects: Sequence[Subject]) -> Floats:
     mastering = statuses.first_mastered()
     table[:, MASTERIES] = total(mastering[asked[mastering]])
     reviews, pauses = _reviews(rows, folded.updates, statuses, asked)
-    table[:, REVIEWS], table[:, PAUSE] = total(reviews), total(reviews, pauses / _DAY)
+    table[:, REVIEWS], table[:, PAUSE] = total(reviews), total(reviews, pauses / DAY)
     table[:, RECALLED] = total(reviews[rows["flags"][reviews] & RIGHT != 0])
     table[:, REVIEWERS] = table[:, REVIEWS] > 0
     return table
@@ -156,7 +155,7 @@ def _reviews(
 
 
 def _is_understood(model: Model, rows: Rows) -> Bools:
-    """A version that was published after the model was built can have more items and skills."""
+    """Whether the model has each entry's item or skill. A newer version can have added some."""
     kind, numbering = rows["kind"], model.layout.numbering
     known = np.where(kind == OVERRIDE, len(numbering.variable_at), len(numbering.item_at))
     named = np.isin(kind, (RESPONSE, SKIP, OVERRIDE))

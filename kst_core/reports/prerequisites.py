@@ -134,7 +134,7 @@ def _patterns(skill: _Runs, needed: _Runs) -> Indexes:
 
 
 def _likelihoods(course: Course, fitted: Parameters) -> Floats:
-    """(skills, 2, patterns) of each pattern, for a learner without the skill and one with it."""
+    """(skills, 2, patterns) each pattern's likelihood, without the skill and with it."""
     guesses = dict.fromkeys(fitted.skills, _LEAST_GUESS)
     for item in course.all_items:
         for skill in item.skills:

@@ -58,7 +58,10 @@ class Group:
         return _around(self.estimate(ratio), half)
 
     def _gradient(self, ratio: Ratio) -> Floats:
-        """Times a learner's row, it gives their influence. Bessel's correction is part of it."""
+        """The ratio's gradient in the sums, with Bessel's correction.
+
+        Its product with a learner's row is that learner's influence on the ratio.
+        """
         gradient, size = np.zeros(len(self.sums)), self.size(ratio)
         gradient[ratio.numerator] += 1
         gradient[ratio.denominator] -= self.estimate(ratio)

@@ -1,1 +1,1 @@
-"""The worker's jobs: tutoring, refitting, and taking over from an earlier release."""
+"""The worker's jobs: tutoring, refitting, archiving, and taking over from an earlier release."""

@@ -19,7 +19,7 @@ _RETRY_SECONDS = 600.0
 
 
 class Archivist:
-    """Works on one worker only: the one that is `in_charge`."""
+    """Archives and purges. Every worker has one, but only the one that is `in_charge` acts."""
 
     def __init__(self, system: System, in_charge: Callable[[], bool]) -> None:
         self._system, self._in_charge = system, in_charge
@@ -59,7 +59,11 @@ class Archivist:
                 self._archived_at, self._archived_to = began, published
 
     async def _archive_is_due(self) -> bool:
-        """Under finite retention also at the start, since nobody knows when it was last done."""
+        """Whether it is time to archive again.
+
+        If the log's retention is finite, it is also due when the worker starts, since nobody knows
+        when it was last done.
+        """
         system = self._system
         kept = await retention_seconds(system.client, system.topics.responses)
         if kept is not None and not self._archived_to:

@@ -17,7 +17,7 @@ _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_N
 
 
 def start(module: str, settings: Settings, task: Any) -> subprocess.Popen[bytes]:
-    """The module's `receive` returns the settings and the task."""
+    """Run a module as a job. In that process, `receive` returns these settings and this task."""
     child = subprocess.Popen(
         [sys.executable, "-P", "-m", module],
         stdin=subprocess.PIPE,
@@ -34,7 +34,10 @@ def start(module: str, settings: Settings, task: Any) -> subprocess.Popen[bytes]
 
 
 def output(child: subprocess.Popen[bytes]) -> bytes:
-    """Wait for the job to end. Its standard input stays open until then, as a lifeline."""
+    """Wait for the job to end, and return its output.
+
+    Its standard input stays open until then, since the job exits when that closes.
+    """
     with child:
         assert child.stdout
         written = child.stdout.read()

@@ -38,7 +38,7 @@ class Attempt(Summary):
     progress: str | None = None
 
     def repeated(self) -> "Attempt":
-        """The next attempt, if it finds what this one did. The figures still stand."""
+        """The outcome of a later attempt that finds the same answers. It keeps these figures."""
         return self.model_copy(update={"outcome": "nothing_new", "version": None})
 
     def shown(self) -> dict[str, Any]:
@@ -57,7 +57,10 @@ class LiveReport(CourseReport):
 
 
 def lease(system: System) -> Lock:
-    """It only saves work: of two refits from one parent, the models topic voids the second."""
+    """The lock that a worker holds while it refits.
+
+    It only saves work: of two refits from one parent, the models topic voids the second.
+    """
     name = f"{system.settings.prefix}:refit:lease"
     return Lock(system.store.redis, name, LEASE_SECONDS, blocking=False, thread_local=False)
 

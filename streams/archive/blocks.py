@@ -100,14 +100,14 @@ class Manifest(msgspec.Struct):
         return offset
 
 
-Stored = TypeVar("Stored", Block, Manifest)
+Packable = TypeVar("Packable", Block, Manifest)
 
 
 def pack(stored: Block | Manifest) -> bytes:
     return bytes([FORMAT]) + zstandard.compress(msgspec.msgpack.encode(stored))
 
 
-def unpack(value: bytes, kind: type[Stored]) -> Stored:
+def unpack(value: bytes, kind: type[Packable]) -> Packable:
     if value[0] > FORMAT:
         raise TutorError("the archive was written by a newer kst-tutor; upgrade this one")
     return msgspec.msgpack.decode(zstandard.decompress(value[1:]), type=kind)

@@ -28,14 +28,14 @@ _DENIED = errors.TopicAuthorizationFailedError, errors.TransactionalIdAuthorizat
 
 async def archive(system: System) -> None:
     """Copy to the archive all that the workers have applied."""
-    async with _alone(system):
+    async with _holding_lease(system):
         await require_current(system)
         await _write(system, set(), None, lambda done, total: None)
 
 
 async def purge(system: System, order: Purge | None, report: Progress) -> int:
     """Carry out an order, or else purge the whole log. Returns how many erasures were pending."""
-    async with _alone(system):
+    async with _holding_lease(system):
         # 1. Learn who is erased, once the erasures of merged learners have reached each other.
         erased, latest = await _settle(system)
         order, before = order or latest, system.journal.last_purge
@@ -52,7 +52,10 @@ async def purge(system: System, order: Purge | None, report: Progress) -> int:
 
 
 async def _write(system: System, erased: set[str], order: Purge | None, report: Progress) -> None:
-    """The archive never passes a published mark, so nothing is ever published again from it."""
+    """Archive the log up to the published marks and, given an order, remove the erased learners.
+
+    The archive never passes a published mark, so nothing is ever published again from it.
+    """
     store, journal, shards = system.store, system.journal, system.archive.shards
     await journal.catch_up()
     scrubber = Scrubber(erased, store.secret.hash, partial(home_of, system), system.catalog.logics)
@@ -115,8 +118,8 @@ async def _until(shortfall: Callable[[], Awaitable[int]]) -> None:
 
 
 @asynccontextmanager
-async def _alone(system: System) -> AsyncIterator[None]:
-    """The lease only keeps two writers from fencing each other in turn."""
+async def _holding_lease(system: System) -> AsyncIterator[None]:
+    """Hold the archive's lease. It only keeps two writers from fencing each other in turn."""
     name = f"{system.settings.prefix}:archive:lease"
     lease = Lock(system.store.redis, name, _LEASE_SECONDS, thread_local=False)
 

@@ -24,7 +24,7 @@ class Archive:
         self._log, self._settings, self._offsets = topics.responses, settings, offsets
 
     async def manifest(self, shard: int) -> Manifest:
-        """The last one. Only an aborted transaction's records can follow it."""
+        """The shard's last manifest. Only an aborted transaction's records can follow it."""
         window = 2
         while True:
             [end] = await self._offsets.ends(self.topic, [shard])
@@ -41,7 +41,7 @@ class Archive:
         return (await self.manifest(partition % self.shards)).reach(partition, start) >= end
 
     async def blocks(self, extent: Extent) -> list[bytes]:
-        """As they are stored. Raises `OffsetOutOfRangeError` if a purge has moved them."""
+        """An extent's packed blocks. Raises `OffsetOutOfRangeError` if a purge has moved them."""
         found = await self._values(BLOCK, extent.partition % self.shards, extent.first, extent.stop)
         if sum(map(len, found)) != extent.size:
             raise self._damaged()

@@ -40,7 +40,7 @@ def erasures(system: System, checkpoints: Sequence[Checkpoint]) -> Erasures:
 
 
 def waiting_order(system: System) -> Purge | None:
-    """None if a purge by an operator has dealt with it."""
+    """The purge that is ordered and not yet done, if any. An operator's purge also does it."""
     order, done = system.journal.ordered_purge, system.journal.last_purge
     if order and done and (done.at >= order.at or done.traces == order.traces):
         return None
@@ -57,7 +57,10 @@ def has_new_traces(system: System, checkpoints: Sequence[Checkpoint]) -> bool:
 
 
 async def new_order(system: System, checkpoints: Sequence[Checkpoint]) -> Purge:
-    """For the log as it is now. The checkpoints were read before, so it has all that they count."""
+    """An order to purge the log up to its present end.
+
+    The checkpoints were read earlier, so the order covers every erasure that they count.
+    """
     ends = await system.offsets.ends(system.topics.responses, range(len(checkpoints)))
     earlier = system.journal.ordered_purge, system.journal.last_purge
     at = max([time.time(), *(purge.at + 0.001 for purge in earlier if purge)])  # clocks differ

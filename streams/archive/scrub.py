@@ -20,7 +20,7 @@ class Scrubber:
 
     Args:
         erased: the hashes of the erased learners.
-        hash_of, home_of: those of a learner's id.
+        hash_of, home_of: give a learner's keyed hash and home partition.
     """
 
     def __init__(
@@ -50,7 +50,7 @@ class Scrubber:
         return Block(start, end, list(learners), kept)
 
     def _read(self, partition: int, row: Row) -> Fields | Activation | Rejection:
-        """What an earlier logic rejected is kept if it could be redriven now."""
+        """Decode a record. One that an earlier logic rejected is kept if it is valid now."""
         with suppress(Exception):  # an operator has set aside the record on which we fail
             found = decode(row.value, self._logics.at(partition, row.offset))
             return decode(row.value) if isinstance(found, Rejection) else found
@@ -64,7 +64,10 @@ class Scrubber:
 
 
 def _named_in(event: Fields) -> list[str]:
-    """Another type of event may have a field of the platform's that is called `from_learner`."""
+    """The learners whom an event names.
+
+    `from_learner` counts only in a merge. In another event it is the platform's own field.
+    """
     named = [event["learner_id"]]
     if relay := event.get("relay"):
         named += relay.event.learner_id, relay.into, *relay.members

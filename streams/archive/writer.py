@@ -18,7 +18,7 @@ from streams.kafka.offsets import trim, written_end
 from streams.system import System
 
 BLOCK_BYTES = 400_000  # before compression. A larger record gets a block to itself
-EXTENT_BYTES = 4 * 2**20  # after it
+EXTENT_BYTES = 4 * 2**20  # after compression
 _LONGEST_KEY = 4096  # nothing reads a key, and a longer one might not fit into a block
 _ROW_BYTES = 24  # besides the key and the value
 _TRANSACTION_SECONDS = 4 * REQUEST_SECONDS
@@ -74,7 +74,10 @@ class Writer:
             await _until_settled(self._system, self._shard)
 
     def _list(self, new: Extent) -> None:
-        """A small extent grows, so that the manifest stays short, unless a purge must move it."""
+        """Add an extent to the manifest.
+
+        To keep that short, it joins the last extent if that is small and no purge has to move it.
+        """
         extents = self._manifest.extents
         if (
             extents

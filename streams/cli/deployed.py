@@ -16,14 +16,14 @@ _CLEAN_UP_SECONDS = 5
 
 
 def deployed(work: Callable[["System"], Awaitable[T]]) -> T:
-    """Creates no topic. SIGTERM cancels the work as Ctrl-C does, so that it can clean up."""
+    """Run the work, and create no topic. SIGTERM cancels it as Ctrl-C does, so it can clean up."""
     import asyncio
 
     async def run(system: "System") -> T:
         task, loop = asyncio.ensure_future(work(system)), asyncio.get_running_loop()
 
         def stop() -> None:
-            """Before Python 3.12, a `wait_for` that ends at that moment swallows a cancellation."""
+            """Cancel until it ends: before Python 3.12, `wait_for` can lose a cancellation."""
             if task.cancel():
                 loop.call_later(_CLEAN_UP_SECONDS, stop)
 

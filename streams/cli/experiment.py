@@ -11,7 +11,7 @@ from streams.cli.tables import AsJson, print_json, print_table
 
 if TYPE_CHECKING:
     from kst_core.reports.experiment import Figure
-    from streams.ops.experiment import LiveReport
+    from streams.ops.experiment import LiveExperimentReport
 
 app = typer.Typer(help="Compare the arms of an experiment.", no_args_is_help=True)
 
@@ -32,7 +32,7 @@ def report(
     (print_json if as_json else _print_report)(found)
 
 
-def _print_report(report: "LiveReport") -> None:
+def _print_report(report: "LiveExperimentReport") -> None:
     from kst_core.reports.experiment import FEWEST_LEARNERS, JUDGED, MEASURES
 
     arms, control = report["arms"], report["control"]

@@ -20,12 +20,8 @@ Course = Annotated[str | None, typer.Argument(help="The course's id, if there ar
 def list_(course: Course = None, as_json: AsJson = False) -> None:
     """Show every version, and which one is active."""
     from streams.ops.models import list_versions
-    from streams.system import System
 
-    async def read(system: System) -> list[dict[str, Any]]:
-        return await list_versions(system, course)
-
-    versions = deployed(read)
+    versions = deployed(lambda system: list_versions(system, course))
     if as_json:
         return print_json(versions)
     columns = {

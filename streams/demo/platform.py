@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -14,14 +13,13 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 from kst_core.errors import TutorError
 from kst_core.events import Event
 from kst_core.progress import Progress
-from kst_core.records import Recommendation, encode
+from kst_core.records import Recommendation
 from kst_core.simulate.learners import SimulatedLearner
 from kst_core.simulate.loop import follow
 from streams.demo.tally import Tally
 from streams.kafka.clients import open_consumer
-from streams.kafka.publisher import Message
 from streams.ops.status import status
-from streams.reads import home_of
+from streams.reads import outbox_of
 from streams.system import System
 
 _SILENCE_SECONDS = 120
@@ -77,13 +75,9 @@ class Platform:
         return now["counts"]
 
     async def _send(self, events: Iterable[Event]) -> None:
-        outbox: defaultdict[tuple[str, int], list[Message]] = defaultdict(list)
-        for event in events:
-            event.occurred_at = self.now
-            home = self.system.topics.responses, home_of(self.system, event.learner_id)
-            outbox[home].append((event.learner_id.encode(), encode(event), None))
-            self.sent += 1
-        await self.system.publisher.send(outbox)
+        timed = [vars(event) | {"occurred_at": self.now} for event in events]
+        self.sent += len(timed)
+        await self.system.publisher.send(outbox_of(self.system, timed))
 
     async def _receive(self) -> list[Recommendation]:
         """Tally what has arrived, and return the new recommendations."""

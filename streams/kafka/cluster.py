@@ -35,7 +35,7 @@ class Cluster(AIOKafkaClient):  # type: ignore[misc]
 
     @classmethod
     def adopt(cls, client: AIOKafkaClient) -> None:
-        """Consumers and producers make their own client, and take no other."""
+        """Turn a consumer's or a producer's own client into a `Cluster`. They accept no other."""
         client.__class__ = cls
 
     async def bootstrap(self) -> None:
@@ -92,7 +92,7 @@ class Cluster(AIOKafkaClient):  # type: ignore[misc]
             abandon(task)
 
     async def _metadata_update(self, cluster: ClusterMetadata, topics: Iterable[str]) -> bool:
-        """To aiokafka, no topics mean all of them, which can be thousands on a shared cluster."""
+        """Ask for just these topics. For an empty list, aiokafka would ask for all there are."""
         try:
             answer = await self.ask(MetadataRequest(None if topics is None else list(topics)))
         except KafkaError:

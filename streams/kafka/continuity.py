@@ -53,7 +53,7 @@ async def check_landmarks(
 async def next_record(
     consumer: AIOKafkaConsumer, place: TopicPartition, end: int
 ) -> ConsumerRecord | None:
-    """None if there is none between the consumer's position and `end`."""
+    """The next record, or None if there is none between the consumer's position and `end`."""
     while await consumer.position(place) < end:
         for record in (await consumer.getmany(place, timeout_ms=100, max_records=1)).get(place, ()):
             return record

@@ -25,7 +25,7 @@ from kst_core.errors import TutorError
 from streams.kafka.clients import REQUEST_SECONDS
 from streams.kafka.cluster import Cluster
 
-_DOUBTS = 20  # answers, a tenth of a second apart
+_CONFIRMATIONS = 20  # that an expected topic is absent, a tenth of a second apart
 
 _TEXT, _NODES, _TAGS = CompactString("utf-8"), CompactArray(Int32), ("tags", TaggedFields)
 _ID = ("id_high", Int64), ("id_low", Int64)
@@ -82,12 +82,12 @@ async def describe(
     A broker can lag behind the others. Under ZooKeeper, one that has just started lists no
     brokers, and then for a moment no topics. So the absence of `expected` topics has to last.
     """
-    deadline, doubts = time.monotonic() + REQUEST_SECONDS, 0
+    deadline, answers = time.monotonic() + REQUEST_SECONDS, 0
     while True:
         answer = await _ask(client, topics)
         if answer.brokers:
-            found, doubts = _existing(answer), doubts + 1
-            if not expected or found.keys() >= set(topics) or doubts > _DOUBTS:
+            found, answers = _existing(answer), answers + 1
+            if not expected or found.keys() >= set(topics) or answers > _CONFIRMATIONS:
                 return found
         elif time.monotonic() > deadline:
             raise KafkaConnectionError("Kafka lists no brokers")

@@ -39,15 +39,15 @@ class Fetch(NamedTuple):
         return self.start < self.log_start == self.end
 
     def halves(self) -> tuple["Fetch", "Fetch"]:
-        """Of a fetch with several records. The second begins exactly at its first record."""
+        """Split a fetch of several records in two. The second part begins at its first record."""
         return self.cut(len(self.records) // 2)
 
-    def cut(self, half: int) -> tuple["Fetch", "Fetch"]:
-        """Before the record with this index."""
-        middle = self.records[half].offset
+    def cut(self, at: int) -> tuple["Fetch", "Fetch"]:
+        """Split the fetch before the record with this index."""
+        middle = self.records[at].offset
         return (
-            self._replace(end=middle, records=self.records[:half]),
-            self._replace(start=middle, records=self.records[half:]),
+            self._replace(end=middle, records=self.records[:at]),
+            self._replace(start=middle, records=self.records[at:]),
         )
 
 
@@ -70,7 +70,7 @@ class Feed(ConsumerRebalanceListener):  # type: ignore[misc]
         self.assigned = False
         self._archive, self._locate = archive, locate
         self._archived: dict[int, AsyncIterator[Fetch]] = {}  # while behind the log's start
-        self._adrift: set[int] = set()
+        self._unlocated: set[int] = set()
         self._heard: dict[int, float] = {}
         self._held: dict[int, Fetch] = {}  # fetched, but not handed over yet
 
@@ -79,30 +79,30 @@ class Feed(ConsumerRebalanceListener):  # type: ignore[misc]
         self.positions.clear()
         self._held.clear()
         self._archived.clear()
-        self._adrift.clear()
+        self._unlocated.clear()
 
     def on_partitions_assigned(self, assigned: Iterable[TopicPartition]) -> None:
         self.assigned = True
         self.consumer.pause(*assigned)
-        self._adrift = {place.partition for place in assigned}
+        self._unlocated = {place.partition for place in assigned}
 
     def relocate(self, partitions: Iterable[int]) -> None:
         """Forget what was fetched from these partitions, and ask again where they stand."""
         for partition in list(partitions):
             if self.positions.pop(partition, None) is not None:
-                self._adrift.add(partition)
+                self._unlocated.add(partition)
 
     @property
     def located(self) -> bool:
-        return self.assigned and not self._adrift
+        return self.assigned and not self._unlocated
 
     async def poll(self) -> list[Fetch]:
         """Whatever has arrived, and an empty fetch for each partition that has been quiet.
 
         The empty ones let the caller notice that Redis has lost data, and step over a gap.
         """
-        if self._adrift:
-            await self._seek(sorted(self._adrift))
+        if self._unlocated:
+            await self._seek(sorted(self._unlocated))
         self._held = {p: fetch for p, fetch in self._held.items() if p in self.positions}
         self._archived = {p: rest for p, rest in self._archived.items() if p in self.positions}
         await self._read_archive()
@@ -184,9 +184,9 @@ class Feed(ConsumerRebalanceListener):  # type: ignore[misc]
             partition, first = place.partition, firsts[place]
             archived = offset < first and await self._archive.holds(partition, offset, first)
             check_within(place, offset, 0 if archived else first, ends[place])
-            if partition not in self._adrift:
+            if partition not in self._unlocated:
                 continue
-            self._adrift.remove(partition)
+            self._unlocated.remove(partition)
             self._held.pop(partition, None)
             self._archived.pop(partition, None)
             self.positions[partition], self._heard[partition] = offset, 0.0

@@ -29,7 +29,7 @@ class Unacknowledged(KafkaError):  # type: ignore[misc]
         self.__cause__ = cause
 
 
-class _Mended(KafkaError):  # type: ignore[misc]
+class _SendAgain(KafkaError):  # type: ignore[misc]
     """What was refused can be sent again, by a new producer."""
 
 
@@ -54,7 +54,7 @@ class Publisher:
         for to in [to for to, messages in outbox.items() if not messages]:
             del outbox[to]
         while outbox:
-            with suppress(_Mended):
+            with suppress(_SendAgain):
                 async with self.producing(2 * REQUEST_SECONDS) as producer:
                     await self._send_a_batch_each(producer, outbox, offsets)
         return offsets
@@ -65,7 +65,7 @@ class Publisher:
         outbox: dict[tuple[str, int], list[Message]],
         offsets: dict[tuple[str, int], int],
     ) -> None:
-        """One at a time for each partition, which is all that aiokafka has in flight anyway."""
+        """Send one batch to each partition, which is all that aiokafka has in flight anyway."""
         sent, failures = [], []
         try:
             for (topic, partition), messages in outbox.items():
@@ -88,11 +88,11 @@ class Publisher:
                     if not outbox[to]:
                         del outbox[to]
         for (topic, partition), batch, error in failures:
-            self._mend(topic, outbox[topic, partition], batch, error)
+            self._adapt_to_refusal(topic, outbox[topic, partition], batch, error)
         if failures:
-            raise _Mended
+            raise _SendAgain
 
-    def _mend(
+    def _adapt_to_refusal(
         self, topic: str, messages: list[Message], batch: "_Batch", error: BaseException
     ) -> None:
         """Change what a topic has refused so that it will take it, or raise."""

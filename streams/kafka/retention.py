@@ -64,7 +64,10 @@ async def retention_seconds(client: Cluster, topic: str) -> float | None:
 
 
 async def kept_past(client: Cluster, topics: list[str], seconds: float) -> list[str]:
-    """Those that may keep a record longer. A segment expires only when its last record has."""
+    """The topics that may keep a record for longer than this.
+
+    A segment expires only when its last record has, so its age counts too.
+    """
     return [
         topic
         for topic, config in sorted((await _configs(client, topics)).items())
@@ -77,7 +80,7 @@ async def kept_past(client: Cluster, topics: list[str], seconds: float) -> list[
 
 
 async def _configs(client: Cluster, topics: list[str]) -> dict[str, dict[str, str]]:
-    """Empty for a topic that we may not describe."""
+    """Each topic's retention settings. They are empty for one that we may not describe."""
     request = DescribeConfigsRequest([(_TOPIC, name, _RETENTION_KEYS) for name in topics])
     return {
         name: {key: value for key, value, *_ in entries}

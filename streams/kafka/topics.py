@@ -78,7 +78,10 @@ class Topics:
         self.outputs = {name: f"{prefix}.{name}" for name in (*OUTPUT_OF.values(), "rejected")}
 
     def wanted(self, partitions: int, erase_seconds: float) -> dict[str, Wanted]:
-        """Kafka frees whole segments, so these must close well within the deadline for erasures."""
+        """How to create each topic.
+
+        Kafka frees whole segments, so they must close well within the deadline for erasures.
+        """
         closing = {"segment.ms": str(math.ceil(1000 * min(_WEEK, erase_seconds / 4)))}
         expiring = {"retention.ms": str(math.ceil(1000 * min(_WEEK, erase_seconds / 2)))}
         output = Wanted(partitions, {}, [expiring | closing, expiring])
@@ -128,7 +131,7 @@ async def create_missing(client: Cluster, wanted: Mapping[str, Wanted]) -> dict[
 
 
 def _forms(name: str, topic: Wanted) -> list[_Form]:
-    """From the best to the plainest."""
+    """The ways to create a topic, from the best to the plainest."""
     return [
         _Form(name, topic.partitions, replicas, (), [*{**topic.config, **in_sync, **wish}.items()])
         for (replicas, in_sync), wish in product(_REPLICATIONS, [*topic.wishes, {}])
@@ -136,7 +139,7 @@ def _forms(name: str, topic: Wanted) -> list[_Form]:
 
 
 async def _create(client: Cluster, forms: list[_Form]) -> list[tuple[str, type, str | None]]:
-    """The refusals. Under ZooKeeper, only the controller of the moment takes the request."""
+    """Create topics, and return the refusals. Under ZooKeeper, only the controller can do it."""
     await client.force_metadata_update()
     if not (controller := client.cluster.controller):
         return []

@@ -37,12 +37,12 @@ _INFLATERS: dict[int, Callable[[bytes], Any]] = {
 
 
 def install() -> None:
-    """For every consumer of this process."""
+    """Make every consumer of this process unpack its fetches with the classes below."""
     fetcher.MemoryRecords, fetcher.PartitionRecords = _Batches, _PartitionRecords
 
 
 def leader_epoch(record: ConsumerRecord) -> int:
-    """Under which it was written. It travels in place of a checksum, which it no longer has."""
+    """The leader epoch under which a record was written. We keep it in the unused `checksum`."""
     return int(record.checksum)
 
 
@@ -115,7 +115,7 @@ class _Batch:
         return next(self._parsed)
 
     def __iter__(self) -> Iterator[Any]:
-        """aiokafka passes over the records that come a second time."""
+        """Use aiokafka's parser or, if that fails, our own. aiokafka skips any repeated record."""
         with suppress(Exception):
             if (whole := self._inflated()) is not None:
                 yield from whole
@@ -127,7 +127,7 @@ class _Batch:
         return stream
 
     def _inflated(self) -> Any:
-        """For aiokafka's parser, unless it is too large."""
+        """The batch, decompressed for aiokafka's parser. None if it is too large."""
         header = self._header
         if not header.attributes & _CODEC:
             return self._parsed
@@ -139,7 +139,7 @@ class _Batch:
         return MemoryRecords(_HEADER.pack(*plain) + body).next_batch()
 
     def _one_by_one(self) -> Iterator[_Record]:
-        """Without headers. What cannot be read at all becomes empty records, to be rejected."""
+        """The records, without headers. Unreadable ones come out empty, and are rejected later."""
         fetch, offset = self._fetch, self._header.base_offset
         with suppress(Exception):
             stream = self._stream()

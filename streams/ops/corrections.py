@@ -1,22 +1,22 @@
-"""Corrections that concern many learners. Each learner gets an event of their own in the log, so
-that a replay makes the same corrections, and subscribers hear of them as of any other.
+"""Corrections that concern many learners.
+
+Each learner gets an event of their own in the log, so that a replay makes the same corrections, and
+subscribers hear of them as of any other.
 
 The log's unapplied end is read before Redis, so an event that is applied meanwhile is not missed.
 """
 
-from collections import defaultdict
 from itertools import islice
 from uuid import uuid4
 
 import numpy as np
 
 from kst_core.events import Fields, Rejection
-from kst_core.records import encode
 from kst_core.state.codec import header_reader
-from kst_core.state.ledger import ENTRY, RESPONSE
+from kst_core.state.ledger import RESPONSE
 from streams import reads
-from streams.kafka.publisher import Message
 from streams.ops.learners import pending_events
+from streams.store.pages import joined_pages
 from streams.system import System
 
 _AT_ONCE = 10_000
@@ -38,9 +38,8 @@ async def void_item(system: System, course_id: str, item_id: str) -> int:
     }
     for partition in range(system.store.origin.homes):
         async for pages in system.store.scan_ledgers(partition):
-            rows = np.frombuffer(b"".join(page for _, page in pages), ENTRY)
+            rows, ends = joined_pages(pages)
             found = (rows["course"] == model.number) & (rows["kind"] == RESPONSE)
-            ends = np.cumsum([len(page) // ENTRY.itemsize for _, page in pages])
             at = ends.searchsorted(np.flatnonzero(found & (rows["item"] == item)), side="right")
             learners.update(pages[n][0] for n in at.tolist())
     await reads.require_current(system)  # an emptied Redis would have shown nobody
@@ -49,9 +48,9 @@ async def void_item(system: System, course_id: str, item_id: str) -> int:
 
 
 async def undo_since(system: System, course_id: str, version: int) -> int:
-    """Have every learner folded again whom a later version than this has touched, or may yet.
+    """Have every learner folded again who has an event, applied or pending, after this version.
 
-    It comes after the activation of the version that they are to be folded under.
+    Call it after activating the version that they are to be folded under.
     """
     await reads.require_current(system)
     pending = pending_events(system)
@@ -67,8 +66,5 @@ async def _send(system: System, course_id: str, learners: set[str], fields: Fiel
     event = fields | {"event_id": f"{fields['type']}-{uuid4().hex}", "course_id": course_id}
     left = iter(sorted(learners))
     while some := list(islice(left, _AT_ONCE)):
-        outbox: defaultdict[tuple[str, int], list[Message]] = defaultdict(list)
-        for learner_id in some:
-            message = learner_id.encode(), encode(event | {"learner_id": learner_id}), None
-            outbox[system.topics.responses, reads.home_of(system, learner_id)].append(message)
-        await system.publisher.send(outbox)
+        events = (event | {"learner_id": learner_id} for learner_id in some)
+        await system.publisher.send(reads.outbox_of(system, events))

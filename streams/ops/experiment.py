@@ -1,24 +1,22 @@
 """The report on a course's experiment, from a bounded sample of its learners' ledgers."""
 
 from itertools import pairwise
+from typing import NamedTuple
 
 from kst_core.engine.model import Model
-from kst_core.evaluate.split import learner_hash
 from kst_core.progress import Progress
-from kst_core.reports.experiment import ExperimentReport, Trial, experiment_of
-from kst_core.reports.outcomes import Subject, read_arm
+from kst_core.reports.experiment import ArmTotals, ExperimentReport, experiment_of
+from kst_core.reports.outcomes import Subject, seq_before_arm
 from kst_core.state.codec import header_reader
 from streams import reads
 from streams.registry.versions import Version
+from streams.sampling import LearnerSample
 from streams.system import System
-
-_LEARNER_COST = 16  # reading and folding a learner takes about the time of this many events
-_FEWEST_LEARNERS = 25  # in a full sample: one who sends without end does not crowd out the rest
 
 _read_seq = header_reader("seq")
 
 
-class LiveReport(ExperimentReport):
+class LiveExperimentReport(ExperimentReport):
     """`began_in` is the version that introduced the experiment, and `began_at` its time."""
 
     model_version: int
@@ -29,27 +27,27 @@ class LiveReport(ExperimentReport):
 
 async def experiment_report(
     system: System, course_id: str, most_events: int, report: Progress
-) -> LiveReport:
+) -> LiveExperimentReport:
     model = await system.catalog.model(await reads.latest_version(system, course_id))
-    trial = Trial(model)
+    totals = ArmTotals(model)
     await reads.require_current(system)
     sample, done = await _sample(system, model, most_events), 0
     for partition in range(system.store.origin.homes):
-        own = {who: kept for who, kept in sample.learners.items() if kept[0] == partition}
-        sizes = {who: size for who, (_, _, size) in own.items()}
+        own = {who: kept for who, kept in sample.learners.items() if kept.partition == partition}
+        sizes = {who: kept.seq for who, kept in own.items()}
         async for learner_id, ledger in system.store.ledgers(partition, sizes, model.number):
-            trial.add(Subject(learner_id, ledger, own[learner_id][1]))
+            totals.add(Subject(learner_id, ledger, own[learner_id].seq_before_arm))
             report(done := done + 1, len(sample.learners))
     await reads.require_current(system)  # an emptied Redis would have shown nobody
 
-    found = trial.report()
+    found = totals.report()
     first, changed = await _beginning(system, model)
     if changed is not None:
         found["warnings"].append(
             f"The arms were changed in version {changed}, so the figures mix the old with the "
             "new. For a clean comparison, give the experiment a new id."
         )
-    return LiveReport(
+    return LiveExperimentReport(
         **found,
         model_version=model.version,
         began_in=first.number,
@@ -58,51 +56,25 @@ async def experiment_report(
     )
 
 
-class _Sample:
-    """When full, it drops the learners who hash highest, which has nothing to do with their arms.
-
-    Attributes:
-        learners: for each, their partition, the `seq` before their arm, and their `seq` now.
-    """
-
-    def __init__(self, model: Model, room: int) -> None:
-        self.learners: dict[str, tuple[int, int, int]] = {}
-        self.full = False
-        self._model, self._room, self._used, self._ceiling = model, room, 0, 2**64
-
-    def add(self, partition: int, learner_id: str, state: bytes) -> None:
-        key, before = read_arm(state)
-        if not key or learner_id in self.learners or learner_hash(learner_id) >= self._ceiling:
-            return
-        if key == self._model.for_learner(learner_id).tables.arm:
-            self.learners[learner_id] = partition, before, _read_seq(state)[0]
-            self._used += self._cost(learner_id)
-        if self._used > self._room:
-            self._thin()
-
-    def _cost(self, learner_id: str) -> int:
-        return min(self.learners[learner_id][2] + _LEARNER_COST, self._room // _FEWEST_LEARNERS)
-
-    def _thin(self) -> None:
-        """Make a tenth of the room free, so that this is rare."""
-        self.full, by_hash = True, sorted(self.learners, key=learner_hash)
-        while self._used > 0.9 * self._room:
-            learner_id = by_hash.pop()
-            self._used, self._ceiling = (
-                self._used - self._cost(learner_id),
-                learner_hash(learner_id),
-            )
-            del self.learners[learner_id]
+class _Sampled(NamedTuple):
+    partition: int
+    seq_before_arm: int
+    seq: int
 
 
-async def _sample(system: System, model: Model, room: int) -> _Sample:
+async def _sample(system: System, model: Model, room: int) -> LearnerSample[_Sampled]:
     """A partition is itself a random share of learners, so a full sample needs no more."""
-    sample = _Sample(model, room)
+    sample = LearnerSample[_Sampled](room)
     for partition in range(system.store.origin.homes):
         async for states in system.store.scan_states(partition):
             for (course_id, learner_id), state in states.items():
-                if course_id == model.id:
-                    sample.add(partition, learner_id, state)
+                if course_id != model.id or not sample.admits(learner_id):
+                    continue
+                if (before := seq_before_arm(model, learner_id, state)) is not None:
+                    [seq] = _read_seq(state)
+                    events = min(seq, sample.most_events_each)
+                    sample.keep(learner_id, _Sampled(partition, before, seq), events)
+                    sample.thin()
         if sample.full:
             break
     return sample

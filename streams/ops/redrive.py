@@ -178,7 +178,7 @@ class _Sender:
         return messages
 
     async def _was_passed_on(self, course_id: str, learner_id: str, identity: bytes) -> bool:
-        """Whether the learner who has this id's events now has had this one."""
+        """Whether the learner whom this id was merged into has had the event."""
         _, ledger = await self._ledger(course_id, learner_id)
         return int.from_bytes(identity[:FINGERPRINT_BYTES], "little") in ledger.rows["fingerprint"]
 
@@ -194,7 +194,7 @@ class _Sender:
         return found, await ledger_of(self._system, found.model, found.learner_id)
 
     async def _read(self, query: Query) -> Learners:
-        """A worker's commit may come in between, and then the read is made again."""
+        """Read a query's learners, again if a worker's commit comes in between."""
         while True:
             async with self._system.store.transaction([query.partition]) as transaction:
                 [snapshot] = await transaction.read([query])
@@ -251,7 +251,7 @@ async def _archived_at(
 async def _records_at(
     consumer: AIOKafkaConsumer, place: TopicPartition, offsets: set[int]
 ) -> AsyncIterator[list[ConsumerRecord]]:
-    """In order, without fetching the long stretches that lie between them."""
+    """The records at these offsets, in order. Long stretches between them are not fetched."""
     if not offsets:  # a partition that is assigned and never sought fails a later fetch
         return
     consumer.assign([place])

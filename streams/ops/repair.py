@@ -86,7 +86,11 @@ async def mend_journal(
 
 
 def _lost_origin(journal: Journal, checkpoints: dict[int, Checkpoint], firsts: list[int]) -> Origin:
-    """Only homes have had activations. Each input since a partition's start was counted once."""
+    """Work out the lost origin from the checkpoints.
+
+    The homes are the partitions that have had an activation. Each input is counted once, so a
+    partition began at its offset less its counts.
+    """
     homes = [own for own in checkpoints.values() if own.versions]
     if not homes or any(p not in checkpoints for p in range(len(firsts))):
         raise TutorError(

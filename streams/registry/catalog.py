@@ -113,7 +113,7 @@ class Catalog:
         return model
 
     async def build(self, version: Version, inventory: Inventory) -> Model:
-        """A refit's model shares all that depends only on the course with the one before."""
+        """Compile a version. What depends only on the course is shared with an earlier model."""
         by_number, kept = self.versions.by_number, self._models.of_course(version.intent.course_id)
         like = next(
             (m for m in kept if by_number[m.version].course_from == version.course_from), None

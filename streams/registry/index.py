@@ -30,7 +30,10 @@ class CourseIndex(BaseModel):
 
 
 class Index(BaseModel):
-    """It is written after the courses that changed, so theirs all reach at least to `end`."""
+    """The summary as a whole, up to the offset `end` of the models topic.
+
+    It is written after the indexes of the courses that changed, so they all reach that far.
+    """
 
     type: Literal["index"] = "index"
     format: Literal[2] = 2

@@ -81,7 +81,7 @@ class Purge(BaseModel):
 
 _Permanent = Intent | Part | Pin | SetAside | Upgrade | Secret
 Entry = _Permanent | Origin | Published | Index | CourseIndex | Purge | Voided
-ENTRY: TypeAdapter[Entry] = TypeAdapter(Annotated[Entry, Field(discriminator="type")])
+_ENTRY: TypeAdapter[Entry] = TypeAdapter(Annotated[Entry, Field(discriminator="type")])
 
 
 class Journal:
@@ -139,9 +139,8 @@ class Journal:
         topics, self._models_id = self._topics, found[self._topics.models].id
         [versions] = await self._offsets.ends(topics.models, [0])
         [first] = await self._offsets.firsts(topics.marks, [0])
-        self._consumer.seek(
-            self._places[0], 0
-        )  # a models topic that has lost its start is an error
+        # From offset 0, so that a models topic that has lost its start is an error.
+        self._consumer.seek(self._places[0], 0)
         self._consumer.seek(self._places[1], first)
         await self._reach_end(self._places[1])
         marked = self._secret
@@ -162,7 +161,10 @@ class Journal:
             await self.catch_up()
 
     async def keep_secret(self) -> None:
-        """Before anyone's erasure depends on it, put it where it outlives the marks topic."""
+        """Copy the secret to the models topic, in case the marks topic is lost.
+
+        This is done before the first erasure, which is the first thing to depend on the secret.
+        """
         if not self.secret.copied:
             copy = self.secret.model_copy(update={"copied": True})
             await self.append(copy)
@@ -238,7 +240,7 @@ class Journal:
                 self._reader.pause(place)
 
     async def write_index(self) -> None:
-        """If the models topic has grown enough since the last one."""
+        """Write a new index, if the models topic has grown enough since the last one."""
         end, indexed = self._models_end, self._index.end if self._index else 0
         if end - indexed < _INDEX_EVERY:
             return
@@ -340,7 +342,7 @@ class Journal:
 def read_entry(record: ConsumerRecord) -> Entry | None:
     """None for a record that is not ours. One from a newer release is an error."""
     try:
-        return ENTRY.validate_json(record.value or b"")
+        return _ENTRY.validate_json(record.value or b"")
     except ValidationError as error:
         if any(problem["loc"][1:] == ("format",) for problem in error.errors()):
             raise _too_new(record) from None

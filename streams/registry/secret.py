@@ -27,5 +27,5 @@ class Secret(BaseModel):
         return self.rehash(sha1(learner_id.encode()).hexdigest())
 
     def rehash(self, unkeyed: str) -> str:
-        """From the SHA-1 of an id, which is all that release 0.1.0 kept of it."""
+        """The keyed hash, from the SHA-1 of an id. Release 0.1.0 kept only that."""
         return blake2b(unkeyed.encode(), digest_size=16, key=self.key.encode()).hexdigest()

@@ -117,7 +117,7 @@ class Activation(BaseModel):
 
 
 def split(token: str, body: dict[str, Any]) -> Iterator[Part]:
-    """Nothing if the body fits in one record."""
+    """A body's parts. There are none if it fits in one record."""
     text = orjson.dumps(body).decode()
     if len(text) > _PART_CHARACTERS:
         for index, at in enumerate(range(0, len(text), _PART_CHARACTERS)):

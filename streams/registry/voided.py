@@ -7,7 +7,9 @@ from pydantic import BaseModel
 
 
 class Voided(BaseModel):
-    """It names no learner. A sender's learner prefix could be a whole id, so it is hashed.
+    """A note that a statement was voided.
+
+    It names no learner. A sender's learner prefix could be a whole id, so that is hashed.
 
     Attributes:
         course_id, prefix_length, prefix_hash: how far the sender's token reaches.

@@ -43,16 +43,18 @@ async def differences(replay: Replay, partition: int) -> AsyncIterator[Differenc
         reported: set[bytes] = set()
         async for suspects in _suspects(replay, partition, kind):
             if fields := sorted(suspects - reported):
-                live, ours = await _level(replay, partition, kind, fields)
+                live, ours = await _at_same_offset(replay, partition, kind, fields)
                 for field, theirs, replayed in zip(fields, live.values, ours.values, strict=True):
                     if theirs != replayed:
                         reported.add(field)
                         yield Difference(kind, field, theirs, replayed, live.checkpoint.versions)
 
 
-async def level_checkpoints(replay: Replay, partition: int) -> tuple[Checkpoint, Checkpoint]:
+async def checkpoints_at_same_offset(
+    replay: Replay, partition: int
+) -> tuple[Checkpoint, Checkpoint]:
     """Live's checkpoint and the replay's, at the same offset."""
-    live, ours = await _level(replay, partition, "states", [])
+    live, ours = await _at_same_offset(replay, partition, "states", [])
     return live.checkpoint, ours.checkpoint
 
 
@@ -71,7 +73,7 @@ async def _suspects(replay: Replay, partition: int, kind: Kind) -> AsyncIterator
                 break
 
 
-async def _level(
+async def _at_same_offset(
     replay: Replay, partition: int, kind: Kind, fields: list[bytes]
 ) -> tuple[_Sample, _Sample]:
     while True:

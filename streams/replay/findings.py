@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from kst_core.engine.reads import describe, next_item
 from kst_core.errors import UnreadableState
-from streams.replay.compare import KINDS, Difference, differences, level_checkpoints
+from streams.replay.compare import KINDS, Difference, checkpoints_at_same_offset, differences
 from streams.replay.follow import Replay
 from streams.store import classes
 from streams.store.checkpoint import Checkpoint
@@ -68,9 +68,9 @@ class Findings:
             subjects[difference.kind].add(owner.learner_id)
             if self.effect and owner.course_id in difference.versions:
                 with suppress(UnreadableState):  # a damaged state differs, and means nothing
-                    await _weigh(self.effect, replay, owner, difference)
+                    await _add_effect(self.effect, replay, owner, difference)
 
-        live, ours = await level_checkpoints(replay, partition)
+        live, ours = await checkpoints_at_same_offset(replay, partition)
         store = replay.system.store
         homes = await store.checkpoints(range(store.origin.homes))
         erasures = any(checkpoint.counts["erasures"] for checkpoint in homes)
@@ -92,9 +92,12 @@ class Findings:
 
 
 def _comparable(checkpoint: Checkpoint, erasures: bool) -> dict[str, int]:
-    """A replay holds no ledger of an erased learner, so it cannot tell which of their corrections
-    found a target, or which of their events were sent on after a merge. After a purge, it
-    skips them all."""
+    """A checkpoint's counts, with those summed that an erasure keeps a replay from matching.
+
+    A replay holds no ledger of an erased learner, so it cannot tell which of their corrections
+    found a target, or which of their events were sent on after a merge. After a purge, it skips
+    them all.
+    """
     counts = dict(checkpoint.counts)
     if erasures:
         counts["other inputs"] = sum(counts.pop(outcome) for outcome in _DEPEND_ON_LEDGER)
@@ -107,7 +110,7 @@ class _Owner(NamedTuple):
 
 
 def _owner(difference: Difference) -> _Owner:
-    """Whose field it is. One that we cannot have written stands for itself."""
+    """The learner whose field differs. A field that we cannot have written is named as it is."""
     name = difference.field.decode(errors="replace")
     if difference.kind == "states":
         with suppress(ValueError):
@@ -118,7 +121,9 @@ def _owner(difference: Difference) -> _Owner:
     return _Owner("", name.split(":", 1)[-1])
 
 
-async def _weigh(effect: Effect, replay: Replay, owner: _Owner, difference: Difference) -> None:
+async def _add_effect(
+    effect: Effect, replay: Replay, owner: _Owner, difference: Difference
+) -> None:
     version = difference.versions[owner.course_id]
     live = await replay.system.catalog.model(version), owner.learner_id, difference.live
     ours = await replay.models.model(version), owner.learner_id, difference.replayed

@@ -70,7 +70,11 @@ class ReplaySink:
         return 0 if self._topics else sys.maxsize
 
     async def publish(self, batches: Sequence[Batch]) -> None:
-        """Forwards are in the log already, and rejected records may quote erased learners."""
+        """Publish the learners' records.
+
+        Forwards are left out since they are in the log already, and rejected records since they may
+        quote erased learners.
+        """
         outbox: defaultdict[tuple[str, int], list[Message]] = defaultdict(list)
         for batch in batches:
             hidden = {who.encode() for who in batch.withheld | self._leaving}

@@ -20,7 +20,7 @@ def span(index: str, *ids: str, then: str = "") -> tuple[bytes, bytes]:
 
 
 def opening(text: str) -> bytes:
-    """What the line of an id begins with, if the id begins with the text."""
+    """How the line of an id begins, for any id that begins with this text."""
     return orjson.dumps(text)[:-1]
 
 

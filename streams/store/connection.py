@@ -154,7 +154,7 @@ def _server(node: Node | None, options: dict[str, Any]) -> Redis:
 
 
 def _cluster(node: Node | None, options: dict[str, Any]) -> RedisCluster:
-    """It learns of the other nodes from this one, and can do without it from then on."""
+    """A cluster's client. It learns of the other nodes from this one, and needs it no more."""
     return RedisCluster(startup_nodes=[ClusterNode(*node)] if node else [], **_with_ssl(options))
 
 
@@ -172,7 +172,7 @@ async def _open_primary(address: Address, service: str) -> AsyncIterator[Redis]:
 
 
 def _with_ssl(options: dict[str, Any]) -> dict[str, Any]:
-    """For the clients that choose their own class of connection."""
+    """The options with `ssl` in place of a connection class, for clients that choose their own."""
     rest = dict(options)
     secure = rest.pop("connection_class", None) is not None
     return rest | {"ssl": secure}
@@ -276,7 +276,7 @@ async def _borrowed(pool: ConnectionPool) -> AsyncIterator[AbstractConnection]:
     connection = await pool.get_connection()  # type: ignore[no-untyped-call]
     try:
         yield connection
-    except TimeoutError:  # a session keeps its own time
+    except TimeoutError:  # a session's own timeout, which `_Following` does not see
         await _reconnect(pool)
         raise
     finally:

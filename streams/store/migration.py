@@ -118,7 +118,10 @@ class _Migration:
         return [("SADD", key, *map(rehash, unkeyed)), ("SREM", key, *unkeyed)]
 
     async def _withheld(self, session: Session) -> list[Command]:
-        """These were bare fingerprints. Logic 1, which their events fall under, reads no course."""
+        """Widen the withheld learners' fingerprints to identities, with 0 for the course.
+
+        Their events fall under logic 1, which does not look at the course.
+        """
         key, widened = self._keys.withheld, {}
         hashes, values = await session.call(("HKEYS", key), ("HVALS", key))
         for name, joined in zip(hashes, values, strict=True):

@@ -17,7 +17,7 @@ from operator import itemgetter
 import numpy as np
 import orjson
 
-from kst_core.compiled.jit import Rows
+from kst_core.compiled.jit import Indexes, Rows
 from kst_core.state.ledger import (
     DETAILED,
     ENTRY,
@@ -45,6 +45,12 @@ def in_order_of_arrival(pages: bytes) -> Rows:
     """The entries of some of one learner's pages."""
     rows = np.frombuffer(pages, ENTRY)
     return rows.take(np.lexsort((rows["seq"], rows["course"])))
+
+
+def joined_pages(pages: Sequence[tuple[str, bytes]]) -> tuple[Rows, Indexes]:
+    """The entries of pages from `Store.scan_ledgers`, and the row at which each page ends."""
+    rows = np.frombuffer(b"".join(page for _, page in pages), ENTRY)
+    return rows, np.cumsum([len(page) // _SIZE for _, page in pages])
 
 
 def detailed_identities(rows: Rows) -> list[bytes]:
@@ -100,7 +106,7 @@ class Pages:
         self._pages |= {field: page or b"" for field, page in zip(fields, pages, strict=True)}
 
     def all_fields(self, learner_id: str) -> list[str]:
-        """Those of the pages of a whole ledger."""
+        """The fields of all the pages of a learner's ledger."""
         directory = self._directories.get(learner_id, 1)
         return [f"{n}:{learner_id}" for n in range(directory.bit_length()) if directory >> n & 1]
 

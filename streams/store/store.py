@@ -129,7 +129,7 @@ class Store:
     async def ledgers(
         self, partition: int, sizes: Mapping[str, int], course_number: int
     ) -> AsyncIterator[tuple[str, Entries]]:
-        """Those of many learners, a few at a time. `sizes` has about how long each is."""
+        """Many learners' ledgers, read a few at a time. `sizes` has about how long each is."""
         waiting = deque(sizes)
         while waiting:
             some, room = list[str](), _ENTRIES_AT_ONCE
@@ -227,7 +227,7 @@ class Store:
 
 
 async def _answers_of(pipeline: Any) -> list[Any]:
-    """redis-py would quote a failed command, and with it learners' ids, in the error."""
+    """Execute a pipeline. redis-py's own error would quote the command, and so learners' ids."""
     answers: list[Any] = await pipeline.execute(raise_on_error=False)
     for answer in answers:
         if isinstance(answer, Exception):

@@ -105,7 +105,10 @@ class Transaction:
         return self._keys(partition, space or self._space)
 
     async def read(self, queries: Sequence[Query]) -> list[Snapshot | None]:
-        """None for a partition that was written to meanwhile, or that needs a migration."""
+        """A snapshot for each query.
+
+        It is None for a partition that was written to meanwhile, or that needs a migration.
+        """
         readings = [_Reading(query, self.keys(query.partition), self._hash) for query in queries]
         fence = [reading.keys.checkpoint for reading in readings]
         busy = [reading for reading in readings if reading.query.learner_ids]
@@ -146,7 +149,7 @@ class Transaction:
         return {who: with_details(rows[who], islice(found, len(fields[who]))) for who in rows}
 
     async def add_states(self, snapshot: Snapshot, keys: set[tuple[str, str]]) -> None:
-        """Those of a snapshot's learners in further courses, as they were at its instant."""
+        """Add to a snapshot its learners' states in further courses, as of its instant."""
         wanted, learners = list(keys - snapshot.learners.states.keys()), snapshot.learners
         found = await self._more(snapshot, [state_field(*key) for key in wanted], "states")
         learners.states.update((key, own) for key, own in zip(wanted, found, strict=True) if own)

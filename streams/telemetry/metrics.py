@@ -66,7 +66,9 @@ class Metrics(Collector):
         yield events
         yield GaugeMetricFamily("kst_tutor_ready", "1 while processing.", int(self._tutor.ready))
         interval = self._tutor.system.settings.refit_interval
-        yield GaugeMetricFamily("kst_tutor_refit_interval_seconds", "The setting.", interval)
+        yield GaugeMetricFamily(
+            "kst_tutor_refit_interval_seconds", "KST_TUTOR_REFIT_INTERVAL.", interval
+        )
         if self._status:
             yield from _lag(self._status)
             yield from _erasures(self._status)
@@ -106,7 +108,11 @@ def _erasures(status: Status) -> Iterator[Metric]:
     for name, meaning, value in (
         ("erasures_pending", "Erased learners still in Kafka.", status["erasures"]["pending"]),
         ("purge_overdue", "1 if their deadline is at risk.", status["erasures"]["overdue"]),
-        ("topics_kept_too_long", "Outputs that outlast it.", len(status["kept_too_long"])),
+        (
+            "topics_kept_too_long",
+            "Output topics kept past the deadline.",
+            len(status["kept_too_long"]),
+        ),
     ):
         yield GaugeMetricFamily(f"kst_tutor_{name}", meaning, int(value))
 

@@ -86,7 +86,7 @@ def translate(document: Any, site: str) -> list[Meaning]:
 
     parts = [
         answer(problem.id + found[0], dig(marks, "correctness"))
-        for input_id, marks in (check.correct_map or {}).items()
+        for input_id, marks in sorted((check.correct_map or {}).items())
         if (found := _PART.search(input_id))
     ]
     whole = answer(problem.id, check.success, share(check.grade, check.max_grade))

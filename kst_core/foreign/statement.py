@@ -18,6 +18,7 @@ from kst_core.events import Rejection
 T = TypeVar("T")
 
 Name = Annotated[str, msgspec.Meta(min_length=1, max_length=limits.ID_LENGTH)]
+_ATTEMPT: Any = Annotated[int, msgspec.Meta(ge=0, lt=10**9)] | None
 _TITLE_LENGTH = 200
 
 
@@ -119,9 +120,10 @@ def as_title(value: Any) -> str | None:
 
 def as_attempt(value: Any) -> int | None:
     """Its number. Some senders put an attempt's id in the same place."""
-    if isinstance(value, str) and value.isascii() and value.isdigit() and len(value) < 10:
-        return int(value)
-    return value if type(value) is int and 0 <= value < 10**9 else None
+    try:
+        return msgspec.convert(value, _ATTEMPT, strict=False)  # type: ignore[no-any-return]
+    except msgspec.ValidationError:
+        return None
 
 
 def as_time(value: Any, field: str) -> datetime | None:

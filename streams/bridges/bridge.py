@@ -38,6 +38,7 @@ log = logging.getLogger(__name__)
 
 _BATCH_RECORDS = 2000
 _RETRY_SECONDS = 1
+_TRIES_TO_A_WARNING = 30
 _REPORT_SECONDS = 60
 
 
@@ -116,13 +117,16 @@ class Bridge:
 
     async def _deliver(self, records: Sequence[ConsumerRecord]) -> Counter[str]:
         """Waits out any outage."""
+        tries = 0
         while True:
             try:
                 await self._system.journal.read()
                 return await self._take(records)
             except (*OUTAGES, Rebuilding) as error:
-                log.warning("waiting to go on: %s", error)
+                if tries % _TRIES_TO_A_WARNING == 0:
+                    log.warning("waiting to go on: %s", error)
                 await asyncio.sleep(_RETRY_SECONDS)
+                tries += 1
 
     async def _take(self, records: Sequence[ConsumerRecord]) -> Counter[str]:
         mapped = isinstance(self._source.meaning, FieldMapping)

@@ -7,12 +7,13 @@ import signal
 import subprocess
 import sys
 import tarfile
+import time
 from datetime import UTC, datetime
 from functools import partial
 
 import aiohttp
 import pytest
-from confluent_kafka import Producer
+from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 from confluent_kafka.schema_registry import Schema, SchemaReference, SchemaRegistryClient
 from confluent_kafka.schema_registry.avro import AvroSerializer
@@ -23,9 +24,12 @@ from kst_core.foreign.mapping import FieldMapping
 from kst_core.foreign.statement import parse
 from streams.bridges.bridge import Bridge, Source
 from streams.bridges.framing import Registry, Unframer
+from streams.kafka.clients import REQUEST_SECONDS
 from streams.local.process import Process, free_port, listening
+from streams.local.stack import local_stack
 from streams.ops.learners import show
 from tests import statements as made
+from tests.harness import Deployment, eventually
 from tests.statements import MOODLE, moodle
 
 PUPIL = {"type": "record", "name": "Pupil", "fields": [{"name": "id", "type": "long"}]}
@@ -150,6 +154,32 @@ async def test_nothing_is_lost_or_counted_twice_when_the_command_is_killed(live)
     await live.apply()
     checkpoints = await live.system.store.checkpoints(live.partitions)
     assert sum(own.counts["applied"] for own in checkpoints) == total
+
+
+@pytest.mark.slow
+def test_the_command_waits_out_an_outage_of_kafka(tmp_path):
+    with (
+        local_stack(tmp_path) as stack,
+        Deployment(stack.env | {"KST_TUTOR_PREFIX": "outage"}, tmp_path) as deployment,
+    ):
+        deployment.publish_course(made.course())
+        topic = fill(deployment, (moodle(n) for n in range(40_000)), 3)
+        command = sys.executable, "-m", "streams", "bridge", topic, "--format", "xapi", "--to-end"
+        with Process("bridge", command, tmp_path / "bridge.log", bool, deployment.env) as bridge:
+            eventually(partial(has_answers, deployment))
+            stack.kafka.stop(signal.SIGKILL)
+            assert bridge.exit_code is None
+            time.sleep(2 * REQUEST_SECONDS + 5)  # until whatever was under way has failed
+            stack.kafka.start().wait_ready()
+            eventually(lambda: bridge.exit_code is not None, 180)
+            assert bridge.exit_code == 0, bridge.log_tail()
+        assert len({own.get("learner_id") for own in deployment.read("responses", 0)}) == 40_001
+
+
+def has_answers(deployment):
+    with Consumer(deployment.kafka | {"group.id": "reader"}) as consumer:
+        place = TopicPartition(f"{deployment.prefix}.responses", 0)
+        return consumer.get_watermark_offsets(place, 30)[1] > 1
 
 
 @pytest.fixture

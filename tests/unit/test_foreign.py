@@ -27,6 +27,8 @@ from tests import statements as made
 from tests.integration.platform import COURSE, answers
 from tests.statements import EDX, MOODLE, PROBLEM, envelope, graded, moodle, question
 
+ATTEMPT = "http://id.tincanapi.com/extension/attempt-id"
+
 
 def meanings(document):
     return [
@@ -119,6 +121,12 @@ def test_what_is_passed_over(statement):
 @given(*[st.text("a/|%7C", min_size=1, max_size=4)] * 2)
 def test_a_learners_id_tells_the_site_and_the_account_apart(site, account):
     assert learner_at(site, account).split("|", 1)[1] == account
+
+
+@pytest.mark.parametrize(("given", "number"), [(2, 2), (2.0, 2), ("2", 2), ("try-2", None)])
+def test_an_attempts_number_is_read_however_it_is_written(given, number):
+    about = {"id": "q", "definition": {"extensions": {ATTEMPT: given}}}
+    assert one(moodle(1, object=about)).attempt == number
 
 
 def test_caliper_learners_are_the_assignees_of_their_own_site():

@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Iterable
+from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
 
@@ -20,9 +21,10 @@ from kst_core.state.ledger import AMEND, VOID, Entries, pack_entry
 from streams.kafka.partitioner import home
 from streams.kafka.publisher import Message, Outbox
 from streams.store.checkpoint import Checkpoint
-from streams.system import System
+from streams.system import OUTAGES, System
 
 _ROWS_AT_ONCE = 50
+_ERASED_SECONDS = 1
 
 
 class Rebuilding(TutorError):
@@ -75,6 +77,18 @@ def outbox_of(system: System, events: Iterable[Fields]) -> Outbox:
         message = learner_id.encode(), encode(event), None
         outbox[system.topics.responses, home_of(system, learner_id)].append(message)
     return outbox
+
+
+async def known_to_be_erased(system: System, learner_ids: Iterable[str]) -> set[str]:
+    """Those of the learners who are erased, or none if Redis does not say so at once.
+
+    Events can be taken while Redis is away, because the stream skips those of erased learners.
+    """
+    homes = {learner_id: home_of(system, learner_id) for learner_id in learner_ids}
+    with suppress(*OUTAGES):
+        async with asyncio.timeout(_ERASED_SECONDS):
+            return await system.store.erased_among(homes) if homes else set()
+    return set()
 
 
 async def find(system: System, course_id: str, learner_id: str) -> Found:

@@ -63,7 +63,11 @@ class Directory:
                 self._holding[name].add(own.id)
 
     def courses_for(self, answer: Answer) -> set[str]:
-        """Those that its surroundings name, narrowed by its item; or else those with its item."""
+        """The courses that an answer may belong to.
+
+        They are those that its setting names and that have its item. Failing that, they are those
+        that its setting names, and failing that, those that have its item.
+        """
         named = {own for name in answer.setting.within for own in self._named.get(name, ())}
         names = answer.item_id, answer.setting.whole or ""
         holding = {own for name in names for own in self._holding.get(name, ())}
@@ -90,7 +94,7 @@ class Directory:
         return [_enrolment(response, sorted(classes)), response] if classes else [response]
 
     def _course_id(self, answer: Answer) -> str:
-        """Where that cannot be told, an id under which the answer is rejected."""
+        """The answer's course or, where that cannot be told, an id under which it is rejected."""
         found = self.courses_for(answer)
         if len(found) == 1 or (found and not self.listings[min(found)].knows(answer)):
             return min(found)
@@ -125,7 +129,10 @@ def unplaced(value: bytes) -> Answer | None:
 
 
 def _enrolment(response: Fields, classes: list[str]) -> Fields:
-    """Its id is the same each time, so it counts once, and a later move by hand holds."""
+    """A `start` that puts the learner in these classes.
+
+    Its id is the same each time, so it counts once and does not undo a later change of class.
+    """
     shared = {k: v for k, v in response.items() if k in ("learner_id", "course_id", "occurred_at")}
     event_id = f"enrol-{derived_id(classes)}"
     return {"type": "start", "event_id": event_id, **shared, "classes": classes[: limits.CLASSES]}

@@ -19,14 +19,14 @@ _SIGNS: dict[Kind, list[str]] = {
 
 
 def members(document: Any) -> list[Any]:
-    """Of a document that is one statement, an array of them, or a page from a record store."""
+    """The statements in a document: one statement, an array, or a page from a record store."""
     page = dig(document, "statements")
     held = page if isinstance(page, list) else document
     return held if isinstance(held, list) else [held]
 
 
 def format_of(opening: str) -> Kind | None:
-    """Of a file that begins with this text. A table's columns may have the same names."""
+    """The format of a file that begins with this text. None for a table, whatever its columns."""
     if not re.match(r"\s*[\[{]|\d{4}-[^\n,;\t]*(,\d{3} [^\n,;\t]*)? - {", opening):
         return None
     found = (kind for kind, signs in _SIGNS.items() if all(re.search(s, opening) for s in signs))

@@ -58,14 +58,14 @@ def translate(document: Any, site: str) -> list[Meaning]:
         raise Rejection("missing_field", "name: a tracking event has a name or an event_type")
     if name != "problem_check":
         return [NO_ANSWER]
-    context = _opened(event.get("context"))
+    context = _parsed(event.get("context"))
 
     def about(field: str) -> Any:
         return event.get(field) or dig(context, field)
 
     if (about("event_source") or "server") != "server":  # the browser's copy has no result
         return [NO_ANSWER]
-    check = shaped(_opened(event.get("data") or event.get("event")), _Check)
+    check = shaped(_parsed(event.get("data") or event.get("event")), _Check)
     if not (user := about("username") or about("user_id")):
         return [NO_LEARNER]
     learner_id = learner_at(str(about("host") or site), str(user))
@@ -93,6 +93,6 @@ def translate(document: Any, site: str) -> list[Meaning]:
     return [whole, *parts] if len(parts) > 1 else [whole]
 
 
-def _opened(field: Any) -> Any:
+def _parsed(field: Any) -> Any:
     """The event bus holds JSON as text."""
     return parse(field) if isinstance(field, str) else field

@@ -119,7 +119,7 @@ def as_title(value: Any) -> str | None:
 
 
 def as_attempt(value: Any) -> int | None:
-    """Its number. Some senders put an attempt's id in the same place."""
+    """An attempt's number, or None. Some senders put an attempt's id in the same place."""
     try:
         return msgspec.convert(value, _ATTEMPT, strict=False)  # type: ignore[no-any-return]
     except msgspec.ValidationError:
@@ -146,7 +146,7 @@ def share(points: float | None, most: float | None, least: float | None = None) 
 
 
 def learner_at(site: str, account: str) -> str:
-    """No address has a bar in it, so no two sites can give one id, and `SITE|` is a prefix."""
+    """A learner's id, `SITE|ACCOUNT`. A bar in the site is escaped, so no two sites share an id."""
     return f"{site.rstrip('/').replace('|', '%7C')}|{account}"
 
 

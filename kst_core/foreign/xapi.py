@@ -130,7 +130,7 @@ def translate(document: Any) -> tuple[str, Meaning]:
 
 
 def _learner_id(actor: _Actor) -> str | None:
-    """None for a group, whose answer is no one learner's."""
+    """The actor's learner id. None for a group, whose answer is no one learner's."""
     if actor.objectType == "Group":
         return None
     if (account := actor.account) and account.homePage and account.name != "":

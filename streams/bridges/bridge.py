@@ -116,7 +116,7 @@ class Bridge:
         return ", ".join(f"{name.replace('_', ' ')} {n:,}" for name, n in self.counts.items())
 
     async def _deliver(self, records: Sequence[ConsumerRecord]) -> Counter[str]:
-        """Waits out any outage."""
+        """Publish what these records mean, and keep trying through any outage."""
         tries = 0
         while True:
             try:
@@ -211,8 +211,10 @@ def _time_of(record: ConsumerRecord) -> datetime | None:
 
 
 def _note(record: ConsumerRecord, why: Rejection) -> Message:
-    """For the worker to reject. It says where the record is, and holds nothing of it, since no
-    erasure could tell whose it is."""
+    """A message that the worker will reject, in place of a record that cannot be read.
+
+    It says where the record is, and holds nothing of it, since no erasure could tell whose it is.
+    """
     place = f"{record.topic} partition {record.partition} offset {record.offset}"
     log.warning("a record cannot be read, and is listed among the rejected: %s", str(why))
     return None, encode({"type": UNREADABLE, "message": f"{place}: {why}"}), None

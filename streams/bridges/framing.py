@@ -65,9 +65,9 @@ class Registry:
         return [*texts, dig(found, "schema")]
 
     async def _get(self, path: str) -> Any:
-        url, patience = self._url.joinpath(path, encoded=True), aiohttp.ClientTimeout(_SECONDS)
+        url, timeout = self._url.joinpath(path, encoded=True), aiohttp.ClientTimeout(_SECONDS)
         try:
-            async with self._session.get(url, timeout=patience, allow_redirects=False) as reply:
+            async with self._session.get(url, timeout=timeout, allow_redirects=False) as reply:
                 status, body = reply.status, await reply.read()
         except (aiohttp.ClientError, TimeoutError) as error:
             raise ConnectionError(f"{self._shown} gave {type(error).__name__}") from None
@@ -124,7 +124,7 @@ class Unframer:
 
 
 def avro_reader(texts: list[Any]) -> Reader:
-    """For the last of these schemas, which may name types of the others."""
+    """A reader for the last of these schemas, which may name types of the others."""
     named: dict[str, Any] = {}
     try:
         *_, schema = (fastavro.parse_schema(orjson.loads(text), named) for text in texts)
@@ -142,14 +142,17 @@ def _read_avro(schema: Any, value: bytes) -> Any:
         document = fastavro.schemaless_reader(stream, schema, None)
         if stream.tell() == len(value):
             return document
-    except Exception:  # nor for a bad record
+    except Exception:  # fastavro has no one class for a bad record
         pass
     raise Rejection("invalid_field", "the record does not match its Avro schema")
 
 
 def _takes_bytes(schema: Any, named: dict[str, Any], inside: tuple[str, ...]) -> bool:
-    """Whether every value does. Refuses a schema under which a few bytes could hold endless
-    elements, or nest until the reader's stack overflows."""
+    """Whether every value of the schema takes at least one byte.
+
+    It refuses a schema under which a few bytes could hold endless elements, or nest until the
+    reader's stack overflows.
+    """
     if isinstance(schema, str):
         return _takes_bytes(named[schema], named, inside) if schema in named else schema != "null"
     if isinstance(schema, list):

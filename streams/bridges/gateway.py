@@ -1,9 +1,8 @@
 """Translated statements are given a course, checked against a token's scope, and published."""
 
 import asyncio
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 
 from kst_core.events import Fields, fingerprint
 from kst_core.foreign.directory import Directory, Listing, unplaced
@@ -11,25 +10,24 @@ from kst_core.foreign.statement import Answer, Meaning, Voiding
 from kst_core.records import encode
 from streams import reads
 from streams.bridges.search import Hit, find_events
-from streams.kafka.publisher import Message, Publisher
+from streams.kafka.publisher import Publisher
 from streams.registry.voided import Voided
-from streams.system import OUTAGES, System
+from streams.system import System
 from streams.web.scope import OPERATOR, Forbidden, Scope
 
 OUTCOMES = "answers", "voids", "passed_over", "erased"
 
-_ERASED_SECONDS = 1  # for Redis to say who is erased
 _ENROLMENTS = 200_000
 
 
 class Gateway:
-    """Whatever it is given may be given again, after any failure, and counts once."""
+    """Publishes statements as events. One that is given again, as after a failure, counts once."""
 
     def __init__(self, system: System, publisher: Publisher) -> None:
         self._system, self._publisher = system, publisher
         self._editions: dict[str, int] = {}
         self._directory, self._listing = Directory([]), asyncio.Lock()
-        self._enrolled: set[tuple[str, bytes]] = set()  # only spares the log most duplicates
+        self._enrolled: set[tuple[str, bytes]] = set()  # only keeps most repeats out of the log
 
     async def submit(self, meanings: Sequence[Meaning], scope: Scope = OPERATOR) -> Counter[str]:
         """The `OUTCOMES`, once Kafka has the events. Raises `Forbidden` before any is sent."""
@@ -55,18 +53,9 @@ class Gateway:
 
     async def publish(self, events: list[Fields]) -> list[Fields]:
         """Send valid events to their learners' homes. Returns all but those of erased learners."""
-        system = self._system
-        homes = {who: reads.home_of(system, who) for who in set().union(*map(_named, events))}
-        erased = set[str]()
-        with suppress(*OUTAGES):  # while Redis is away, the stream skips them
-            async with asyncio.timeout(_ERASED_SECONDS):
-                erased = await system.store.erased_among(homes) if homes else erased
+        erased = await reads.known_to_be_erased(self._system, set().union(*map(_named, events)))
         kept = [event for event in events if not erased or erased.isdisjoint(_named(event))]
-        outbox: defaultdict[tuple[str, int], list[Message]] = defaultdict(list)
-        for event in kept:
-            who = event["learner_id"]
-            outbox[system.topics.responses, homes[who]].append((who.encode(), encode(event), None))
-        await self._publisher.send(outbox)
+        await self._publisher.send(reads.outbox_of(self._system, kept))
         if len(self._enrolled) > _ENROLMENTS:
             self._enrolled.clear()
         self._enrolled.update(_identity(event) for event in kept if event.get("type") == "start")
@@ -181,6 +170,9 @@ def _hit(event: Fields) -> Hit:
 
 
 def _void(hit: Hit) -> Fields:
-    """Its id is not the voiding statement's, since that one cannot be voided in turn."""
+    """The `void` event for an answer.
+
+    Under the voiding statement's own id it could be voided in turn, which xAPI forbids.
+    """
     event_id = f"void-{fingerprint(hit.learner_id, hit.event_id).hex()}"
     return hit._asdict() | {"type": "void", "event_id": event_id, "target": hit.event_id}

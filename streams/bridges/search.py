@@ -39,12 +39,17 @@ async def find_events(system: System, event_ids: set[str]) -> set[Hit]:
     wanted = sorted(event_ids)
     for start in range(0, len(wanted), _AT_ONCE):
         for partition in range(system.store.origin.homes):
-            hits |= {hit async for hit in _in(system, partition, wanted[start : start + _AT_ONCE])}
+            hits |= {
+                hit
+                async for hit in _in_partition(system, partition, wanted[start : start + _AT_ONCE])
+            }
     await reads.require_current(system)  # an emptied Redis would have shown nobody
     return hits
 
 
-async def _in(system: System, partition: int, event_ids: Sequence[str]) -> AsyncIterator[Hit]:
+async def _in_partition(
+    system: System, partition: int, event_ids: Sequence[str]
+) -> AsyncIterator[Hit]:
     store, tries = system.store, 0
 
     @cache

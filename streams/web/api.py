@@ -173,7 +173,7 @@ def _valid(kind: TypeAdapter[T], name: str, given: object) -> T:
 
 
 def _elements_of(array: bytes) -> list[bytes]:
-    """Each as it was written, if the array is strict JSON. An event may also hold NaN."""
+    """Each element's bytes. An array with NaN in it is not strict JSON, and is written anew."""
     write: Callable[[Any], bytes]
     try:
         try:

@@ -15,7 +15,7 @@ from streams.web.graph import draw
 from streams.web.guard import CHALLENGE, Guard
 from streams.web.reader import Reader
 from streams.web.rejects import latest_rejects
-from streams.web.teacher import Teacher, aged, latest_version
+from streams.web.teacher import Teacher, aged, requested_version
 
 _STATIC = Path(__file__).with_name("static")
 _PAGES = {"/": "index.html", "/teacher": "teacher.html"}
@@ -66,7 +66,7 @@ class Dashboard:
 
     async def course(self, request: web.Request) -> web.Response:
         """Where each skill goes in the graph."""
-        version = await latest_version(self._reader, request)
+        version = await requested_version(self._reader, request)
 
         async def lay_out() -> dict[str, Any]:
             drawing = await draw((await self._system.catalog.model(version.number)).course)
@@ -78,7 +78,7 @@ class Dashboard:
             raise Refusal(503, "drawing", "the course is still being laid out") from None
 
     async def classroom(self, request: web.Request) -> web.Response:
-        version = await latest_version(self._reader, request)
+        version = await requested_version(self._reader, request)
         course_id = version.intent.course_id
 
         async def look() -> dict[str, Any]:

@@ -83,11 +83,11 @@ def lay_out(course: Course, tidy: bool = True) -> Drawing:
     places = _tidy_layers(graph) if tidy and edges else _plain_layers(graph)
 
     # Skills that no edge touches fill a grid below the rest.
-    loose = [skill for skill in range(len(course.skills)) if skill not in places]
+    isolated = [skill for skill in range(len(course.skills)) if skill not in places]
     width = max((int(column) + 1 for column, _ in places.values()), default=0)
-    width = max(width, math.ceil(math.sqrt(len(loose))))
+    width = max(width, math.ceil(math.sqrt(len(isolated))))
     top = max((row + 2 for _, row in places.values()), default=0)
-    places |= {skill: (n % width, top + n // width) for n, skill in enumerate(loose)}
+    places |= {skill: (n % width, top + n // width) for n, skill in enumerate(isolated)}
     return {"places": [places[skill] for skill in range(len(places))], "edges": edges}
 
 

@@ -8,7 +8,7 @@ one of the same learner, or whose permission depends on it.
 import asyncio
 from collections import deque
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import partial
 from typing import Literal, NamedTuple, Self
 
@@ -21,14 +21,12 @@ from streams import reads
 from streams.kafka.publisher import Publisher
 from streams.pipeline.batch import TICKET
 from streams.pipeline.decode import decode_event
-from streams.system import OUTAGES, System
+from streams.system import System
 from streams.web import permission
 from streams.web.answers import ERASED, Problem, Refusal
 from streams.web.reader import Reader
 from streams.web.replies import Replies, Verdict
 from streams.web.scope import Forbidden, Scope
-
-_ERASED_SECONDS = 1  # for Redis to say who is erased
 
 
 class Duplicate(Recommendation):
@@ -94,7 +92,7 @@ class Intake:
         return post.replies
 
     async def _submit(self, wave: list[_Posted]) -> list[Verdict | None]:
-        """None for an event that is in Kafka, but of which no verdict came in time."""
+        """Publish a wave, and wait for each event's verdict. It is None if it comes too late."""
         if not wave:
             return []
         system, seconds = self._system, self._system.settings.http_timeout
@@ -148,7 +146,8 @@ class _Post:
 
     async def next_wave(self) -> list[_Posted]:
         await self._find_owners()
-        await self._find_erased()
+        ids = {who for posted in self.waiting for _, who in posted.keys}
+        self._erased |= await reads.known_to_be_erased(self._system, ids)
         wave, permitted = list[_Posted](), set[Key]()
         routes: dict[Key, str | None] = {}  # the id by which the wave reaches each learner
         while self.waiting:
@@ -214,21 +213,15 @@ class _Post:
             await self._check_against_course(event)
 
     async def _find_owners(self) -> None:
-        """Only if order or permission depends on them, so a lone event is taken without Redis."""
+        """Look up whom each id was merged into, if order or permission depends on that.
+
+        So a single event can be taken while Redis is away.
+        """
         keys = {key for posted in self.waiting for key in posted.keys}
         matters = not self._scope.has_every_learner or min(len(keys), len(self.waiting)) > 1
         if matters and (unknown := keys.difference(self._owners)):
             found = await reads.find_all(self._system, unknown)
             self._owners |= {key: learner.learner_id for key, learner in found.items()}
-
-    async def _find_erased(self) -> None:
-        """While Redis is away, the events go into the log all the same, and are skipped there."""
-        system, ids = self._system, {who for posted in self.waiting for _, who in posted.keys}
-        with suppress(*OUTAGES):
-            async with asyncio.timeout(_ERASED_SECONDS):
-                self._erased = await system.store.erased_among(
-                    {who: reads.home_of(system, who) for who in ids}
-                )
 
     def _refuse_erased(self, posted: _Posted) -> None:
         """Nothing more about an erased learner is to enter the permanent log."""
@@ -263,7 +256,7 @@ class _Post:
         return await self._recommend(posted, Duplicate(**current, duplicate=True))
 
     async def _recommend(self, posted: _Posted, recommendation: Recommendation) -> Reply:
-        """Since the event was permitted, someone may have merged its learner out of the scope."""
+        """Reply with the recommendation, unless a merge has since led out of the token's scope."""
         key, scope = posted.keys[0], self._scope
         if not scope.has_every_learner and recommendation["learner_id"] != self._owners[key]:
             try:

@@ -27,7 +27,7 @@ def may_change_classes(event: Fields) -> bool:
 
 
 async def check_erasure(system: System, scope: Scope, learner_id: str) -> None:
-    """It takes with it every id that is this learner's by a merge."""
+    """Check every id that is this learner's by a merge, since the erasure takes them too."""
     waiting, passed = {learner_id} if scope.learner_prefix else set(), set[str]()
     while waiting:
         passed.add(each := waiting.pop())

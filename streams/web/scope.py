@@ -36,7 +36,7 @@ class Scope:
 
     @property
     def has_every_learner(self) -> bool:
-        """Of the courses that it has."""
+        """Whether it reaches all the learners of the courses that it reaches."""
         return self.class_id is None and not self.learner_prefix
 
     def has_course(self, course_id: str) -> bool:

@@ -25,11 +25,11 @@ from streams.web.api import BATCH_BYTES, Api
 from streams.web.dashboard import Dashboard
 from streams.web.guard import Guard
 from streams.web.intake import Intake
-from streams.web.patience import IDLE_SECONDS, Patience
 from streams.web.reader import Reader
 from streams.web.replies import Replies
 from streams.web.scope import scoped
 from streams.web.statements import VERSION, VERSION_HEADER, Statements
+from streams.web.timeouts import IDLE_SECONDS, RequestTimeouts
 
 log = logging.getLogger(__name__)
 
@@ -53,10 +53,10 @@ _HEADERS = {
 @asynccontextmanager
 async def serve(tutor: TutorAgent) -> AsyncIterator[None]:
     settings = tutor.system.settings
-    patience = Patience(2 * settings.http_timeout)
+    timeouts = RequestTimeouts(2 * settings.http_timeout)
     async with application(tutor) as app:
-        app.middlewares.insert(0, patience.note)
-        app.middlewares.append(patience.await_body)
+        app.middlewares.insert(0, timeouts.note_request)
+        app.middlewares.append(timeouts.await_body)
         runner = web.AppRunner(
             app,
             access_log=None,
@@ -66,7 +66,7 @@ async def serve(tutor: TutorAgent) -> AsyncIterator[None]:
         )
         await runner.setup()
         assert runner.server
-        closing = asyncio.create_task(patience.close_silent(runner.server))
+        closing = asyncio.create_task(timeouts.close_silent(runner.server))
         try:
             await _listen(runner, settings)
             yield
@@ -84,7 +84,7 @@ async def application(tutor: TutorAgent) -> AsyncIterator[web.Application]:
     tutor.observers += replies.observe, metrics.observe
 
     app = web.Application(
-        middlewares=[_front_door(guard, metrics), explain_failures],
+        middlewares=[_guard_and_measure(guard, metrics), explain_failures],
         client_max_size=BATCH_BYTES,
     )
     app.add_routes(Api(reader, Intake(reader, replies, publisher)).routes())
@@ -109,7 +109,7 @@ async def _listen(runner: web.AppRunner, settings: Settings) -> None:
     log.info("serving http://%s", settings.http)
 
 
-def _front_door(guard: Guard, metrics: Metrics) -> Middleware:
+def _guard_and_measure(guard: Guard, metrics: Metrics) -> Middleware:
     @web.middleware
     async def admit(request: web.Request, handler: Handler) -> web.StreamResponse:
         resource = request.match_info.route.resource

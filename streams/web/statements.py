@@ -41,7 +41,7 @@ class _Group:
 class Statements:
     def __init__(self, reader: Reader, gateway: Gateway, metrics: Metrics) -> None:
         self._reader, self._gateway, self._metrics = reader, gateway, metrics
-        self._patience = reader.system.settings.http_timeout
+        self._timeout = reader.system.settings.http_timeout
         self._turns = asyncio.Semaphore(_AT_ONCE)
         self._gathering: dict[Scope, _Group] = {}
 
@@ -106,7 +106,7 @@ class Statements:
 
         async def submit() -> None:
             try:
-                await asyncio.wait_for(self._turns.acquire(), self._patience)
+                await asyncio.wait_for(self._turns.acquire(), self._timeout)
             finally:
                 if self._gathering.get(scope) is group:
                     del self._gathering[scope]
@@ -150,7 +150,7 @@ def _parsed(body: bytes) -> Any:
 
 
 def _each(document: Any, translate: Callable[[Any], T]) -> list[T]:
-    """Of an array's elements, or of a lone one."""
+    """Translate each element of an array, or a document that is no array."""
     _check_count(members := document if isinstance(document, list) else [document])
     translated = []
     for number, member in enumerate(members, 1):

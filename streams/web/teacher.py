@@ -45,7 +45,7 @@ class Teacher:
         """The courses to choose from, and the classes of the one that is named or comes first."""
         scope, asked = scope_of(request), request.query.get("course")
         if asked:
-            await latest_version(self._reader, request)
+            await requested_version(self._reader, request)
         courses = sorted(filter(scope.has_course, self._system.journal.versions.latest))
         taught = []
         if scope.class_id or (scope.learner_prefix and not asked):
@@ -76,8 +76,8 @@ class Teacher:
 
     @scoped
     async def outline(self, request: web.Request) -> web.Response:
-        """What changes only when the course is published again. Namesakes get their ids added."""
-        version = await latest_version(self._reader, request)
+        """The course's skills and prerequisites. Skills that share a name get their ids added."""
+        version = await requested_version(self._reader, request)
 
         async def look() -> dict[str, Any]:
             course = (await self._system.catalog.model(version.number)).course
@@ -124,8 +124,8 @@ class Teacher:
 
     @scoped
     async def search(self, request: web.Request) -> web.Response:
-        """In the whole course or school. The page searches its own class by itself."""
-        scope, version = scope_of(request), await latest_version(self._reader, request)
+        """Find learners in the whole course or school. The page searches one class itself."""
+        scope, version = scope_of(request), await requested_version(self._reader, request)
         course_id = version.intent.course_id
         scope.check_class(course_id, "")  # no class has this id, so a class's token is refused
         found = await census(self._reader, course_id, scope.learner_prefix, id_in(request, "text"))
@@ -140,12 +140,12 @@ class Teacher:
         skills = layout.items[layout.item_index[item]].skills if item else ()
         key = "progress", model.version, learner, view["seq"]
         past = await self._reader.shared(key, 30, lambda: progress(self._reader, model, learner))
-        edition = (await latest_version(self._reader, request)).course_from
+        edition = (await requested_version(self._reader, request)).course_from
         return answer({**view, **past, "edition": edition, "next": {**upcoming, "skills": skills}})
 
     async def _group(self, request: web.Request) -> tuple[Version, str, str]:
         """The course, class and learners' prefix. The class "" stands for every learner."""
-        scope, version = scope_of(request), await latest_version(self._reader, request)
+        scope, version = scope_of(request), await requested_version(self._reader, request)
         class_id = id_in(request, "class") if "class" in request.query else ""
         scope.check_class(version.intent.course_id, class_id)
         return version, class_id, scope.learner_prefix
@@ -160,7 +160,7 @@ class Teacher:
         return len(rows), rows
 
 
-async def latest_version(reader: Reader, request: web.Request) -> Version:
+async def requested_version(reader: Reader, request: web.Request) -> Version:
     course_id = id_in(request, "course")
     scope_of(request).check_course(course_id)
     number = await reader.read(lambda: reads.latest_version(reader.system, course_id))

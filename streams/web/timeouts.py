@@ -10,7 +10,7 @@ from streams.web.answers import problem
 IDLE_SECONDS = 75  # between requests: longer than most load balancers keep a connection
 
 
-class Patience:
+class RequestTimeouts:
     """aiohttp has no limit on the wait for a connection's first request, or for a body."""
 
     def __init__(self, seconds: float) -> None:
@@ -18,7 +18,7 @@ class Patience:
         self._served: set[web.RequestHandler] = set()
 
     @web.middleware
-    async def note(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+    async def note_request(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         self._served.add(request.protocol)
         return await handler(request)
 

@@ -7,6 +7,7 @@ COURSES = 2**16  # under one prefix
 SKILLS = 20_000
 SKILL_ID_BYTES = 450_000  # all together: a convergence record names each at most twice, in 1 MB
 ITEMS = 500_000
+REFITTED_ITEMS = 100_000  # past this, a refit would not fit in memory beside its worker
 SKILLS_PER_ITEM = 64
 TAGS_PER_ITEM = 1000
 ALIASES = 100  # of a course, or of one item

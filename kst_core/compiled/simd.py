@@ -168,6 +168,9 @@ def _total(typer: Any, kind: Any) -> Any:
 def _divide(typer: Any, value: Any, constant: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         value, constant = args
+        triple, _, features = context.codegen().magic_tuple()
+        if triple.startswith("x86") and "+fma" not in features.split(","):
+            return builder.fdiv(value, constant)
         reciprocal = builder.fdiv(constant.type(1.0), constant)
         nearly = builder.fmul(value, reciprocal)
         remainder = builder.fma(builder.fneg(nearly), constant, value)
@@ -201,6 +204,7 @@ divide: Callable[[float, float], float] = operator.truediv if INTERPRETED else i
 """A finite float over a constant, to the last bit, without the processor's slow division.
 
 It multiplies by the reciprocal, and corrects the rounding error with two fused multiply-adds.
+A processor that lacks those divides after all.
 """
 mantissa: Callable[[Vector], Vector] = _on_bits(
     ("and_", 2**_FRACTION - 1), ("or_", _BIAS << _FRACTION)

@@ -79,7 +79,8 @@ class Model:
         self.layout: Layout = like.layout if like and same_layout else Layout(course, inventory)
         self.structure: Structure = like.structure if like else Structure(course)
         layout, structure = self.layout, self.structure
-        self.parameters = (parameters or Parameters()).renamed(layout.former)
+        fitted = (parameters or Parameters()).renamed(layout.former)
+        self.parameters: Parameters | None = fitted
         self._in_arm, self.arm = in_arm, in_arm[1] if in_arm else None
         self.arms: dict[str, Model] = {}
         if experiment := course.experiment:
@@ -103,11 +104,11 @@ class Model:
             for n, step in enumerate(steps)
         }
 
-        tracer, groups = build_tracer(course, self.parameters, layout)
-        predictor = build_predictor(self.parameters, layout, tracer)
+        tracer, groups = build_tracer(course, fitted, layout)
+        predictor = build_predictor(fitted, layout, tracer)
         initial = tracer.init[0, : structure.size].clip(*INITIAL_LOG_ODDS) if logic > 1 else None
-        assessor = build_assessor(course, self.parameters.kst, layout, structure, logic, initial)
-        memory = self.parameters.memory or Memory()
+        assessor = build_assessor(course, fitted.kst, layout, structure, logic, initial)
+        memory = fitted.memory or Memory()
         infers = course.has_structure or not assessor.plain
         self.tables = Tables(
             logic=logic,
@@ -140,9 +141,15 @@ class Model:
         if logic == self.tables.logic:
             return self
         if logic not in self._under:
+            assert self.parameters, "they were dropped"
             version = self.course, self.parameters, self.version, self._inventory, self.number
             self._under[logic] = Model(*version, logic, self._in_arm)
         return self._under[logic]
+
+    def drop_parameters(self) -> None:
+        """They can take more memory than all the arrays, and only `under` needs them."""
+        for model in self, *self.arms.values():
+            model.parameters = None
 
     def for_learner(self, learner_id: str) -> "Model":
         """That of the learner's arm, if an experiment runs."""

@@ -7,6 +7,7 @@ from typing import Any
 
 from redis.asyncio.lock import Lock
 
+from kst_core import limits
 from streams.agents import child
 from streams.agents.refit_record import LEASE_SECONDS, Attempt, lease, read_attempt, write_attempt
 from streams.reads import Rebuilding, require_current
@@ -77,12 +78,19 @@ class Refitter:
             attempt = Attempt(outcome="pinned")
         elif last and last.judged and unchanged:
             attempt = last.repeated()
+        elif await self._is_too_large(course_id):
+            attempt = Attempt(outcome="too_large")
         else:
             attempt = await self._in_child(course_id, held)
             log.info("refit of %s: %s", course_id, attempt.outcome)
         attempt.at, attempt.seconds, attempt.progress = time.time(), time.time() - began, progress
         self._since[course_id] = attempt.at
         await write_attempt(system, course_id, attempt)
+
+    async def _is_too_large(self, course_id: str) -> bool:
+        catalog = self.system.catalog
+        course = await catalog.course(catalog.versions.latest[course_id])
+        return len(course.all_items) > limits.REFITTED_ITEMS
 
     async def _progress(self, course_id: str) -> str:
         """Changes whenever the history or the course's version may have."""

@@ -14,7 +14,7 @@ LEASE_SECONDS = 15
 REPORT_BYTES = 2_000_000
 
 Outcome = Literal[
-    "activated", "no_gain", "nothing_new", "too_few", "pinned", "superseded", "failed"
+    "activated", "no_gain", "nothing_new", "too_few", "too_large", "pinned", "superseded", "failed"
 ]
 
 

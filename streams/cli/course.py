@@ -58,6 +58,7 @@ def publish(
     Fitted parameters carry over, unless --params replaces them.
     """
     from kst_core.files.course_file import read_course
+    from streams.ops import models
     from streams.registry.versions import Intent
 
     course = read_course(file)
@@ -68,8 +69,8 @@ def publish(
         if dry_run:
             return "Dry run: nothing was published"
         intent = Intent(course_id=course.id, source="publish")
-        version = await system.catalog.publish(intent, course, parameters)
-        assert version, "only a refit can be void"
+        with progress("Publishing"):
+            version = await models.publish(system, intent, course, parameters)
         return f"Published {course.id} as version {version.number}"
 
     typer.echo(connected(store))

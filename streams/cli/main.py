@@ -34,9 +34,13 @@ for module in demo, serve, bridge, logs, fit, evaluate, report, simulate, operat
 app.add_typer(course.app, name="course")
 
 
-def main() -> None:
-    # A batch's objects die by reference count, so looking for cycles among them is wasted.
+def collect_rarely() -> None:
+    """A batch's objects die by reference count, so looking for cycles among them is wasted."""
     gc.set_threshold(_YOUNG_OBJECTS)
+
+
+def main() -> None:
+    collect_rarely()
     try:
         app(prog_name="kst-tutor")
     except FileNotFoundError as error:

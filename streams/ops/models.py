@@ -1,11 +1,18 @@
 """Listing a course's versions, going back to one, and holding it against refits."""
 
+import asyncio
+from contextlib import suppress
 from typing import Any
 
+from kst_core.course import Course
 from kst_core.errors import TutorError
+from kst_core.parameters import Parameters
 from streams.reads import UnknownCourse
+from streams.registry.catalog import LARGE_PARTS
 from streams.registry.versions import Intent, Pin, Version
 from streams.system import System
+
+_WAIT_SECONDS, _SECONDS_PER_PART = 10.0, 0.3  # several times what a worker takes to compile
 
 
 def course_ids(system: System, course_id: str | None) -> list[str]:
@@ -45,6 +52,39 @@ async def list_versions(system: System, course_id: str | None) -> list[dict[str,
     ]
 
 
+async def publish(
+    system: System,
+    intent: Intent,
+    course: Course | None = None,
+    parameters: Parameters | None = None,
+) -> Version:
+    """Store a version, and return once new events will be applied under it.
+
+    The first event under a version holds up all others while its model is compiled. So the workers
+    get some time to compile a large one, and to activate it themselves.
+    """
+    catalog, homes = system.catalog, list(range(system.store.origin.homes))
+    version = await catalog.publish(intent, course, parameters, announce=False)
+    assert version, "only a refit's intent can be void"
+    if (parts := await catalog.parts(version)) > LARGE_PARTS:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_WAIT_SECONDS + _SECONDS_PER_PART * parts):
+                await _wait_for_workers(system, version, homes)
+    await catalog.announce(version, homes)
+    return version
+
+
+async def _wait_for_workers(system: System, version: Version, homes: list[int]) -> None:
+    """Take each partition off the list as its owner activates the version."""
+    while homes:
+        active = [checkpoint.versions for checkpoint in await system.store.checkpoints(homes)]
+        if not any(active):  # no worker has served any course yet
+            return
+        numbers = (own.get(version.intent.course_id, -1) for own in active)
+        homes[:] = [p for p, number in zip(homes, numbers, strict=True) if number < version.number]
+        await asyncio.sleep(0.25)
+
+
 async def activate(system: System, number: int, pinned: bool) -> Version:
     """Publish a new version with the course and parameters of an earlier one.
 
@@ -56,9 +96,7 @@ async def activate(system: System, number: int, pinned: bool) -> Version:
     if pinned:
         await pin(system, course_id, True)
     intent = Intent(course_id=course_id, source="activate", parent=number, inherits=inherits)
-    version = await system.catalog.publish(intent)
-    assert version, "only a refit's intent can be void"
-    return version
+    return await publish(system, intent)
 
 
 async def pin(system: System, course_id: str | None, pinned: bool) -> str:

@@ -1,9 +1,11 @@
 """Publishing versions, and turning a version's number into a compiled model."""
 
 import asyncio
+import json
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
+from weakref import WeakValueDictionary
 
 import orjson
 
@@ -11,6 +13,7 @@ from kst_core import limits
 from kst_core.course import Course
 from kst_core.engine.model import Model
 from kst_core.errors import TutorError
+from kst_core.logic import LOGIC
 from kst_core.parameters import Parameters
 from kst_core.structure.layout import Inventory
 from streams.kafka.publisher import Publisher
@@ -20,6 +23,7 @@ from streams.registry.journal import Journal, read_entry
 from streams.registry.versions import Activation, Intent, Logics, Part, Version, split
 
 _MODELS_PER_COURSE = 8  # partitions switch one by one, and a rebuild takes a few at a time
+LARGE_PARTS = 20  # a version in more parts than this takes a second or more to compile
 
 
 class Catalog:
@@ -29,6 +33,7 @@ class Catalog:
         self._journal = journal
         self._publisher = publisher
         self._models = CompiledModels()
+        self._courses: WeakValueDictionary[int, Course] = WeakValueDictionary()
         self._inventories: dict[str, tuple[int, Inventory]] = {}
         self._building: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
@@ -72,7 +77,11 @@ class Catalog:
                 )
 
     async def publish(
-        self, intent: Intent, course: Course | None = None, parameters: Parameters | None = None
+        self,
+        intent: Intent,
+        course: Course | None = None,
+        parameters: Parameters | None = None,
+        announce: bool = True,
     ) -> Version | None:
         """Store a version and activate it on every home partition. None if the intent is void.
 
@@ -93,7 +102,7 @@ class Catalog:
         number = await self._journal.append(*parts[1:], intent.model_copy(update=update))
         await self._journal.catch_up()
         version = self.versions.by_number.get(number)
-        if version and intent.source != "refit":
+        if version and announce and intent.source != "refit":
             await self.announce(version, list(range(self._journal.origin.homes)))
         return version
 
@@ -108,30 +117,43 @@ class Catalog:
         version = await self.version(number)
         async with self._building[version.intent.course_id]:
             if not (model := self._models.get(number)):
-                model = await self.build(version, await self.inventory(version))
+                self._models.make_room(version.intent.course_id)
+                course = await self.course(version)  # held, so that the inventory shares its items
+                model = await self.build(version, await self.inventory(version), course)
+                if self.logics.first == LOGIC:
+                    model.drop_parameters()
                 self._models.add(model, _MODELS_PER_COURSE)
         return model
 
-    async def build(self, version: Version, inventory: Inventory) -> Model:
+    async def build(self, version: Version, inventory: Inventory, course: Course) -> Model:
         """Compile a version. What depends only on the course is shared with an earlier model."""
-        by_number, kept = self.versions.by_number, self._models.of_course(version.intent.course_id)
-        like = next(
-            (m for m in kept if by_number[m.version].course_from == version.course_from), None
-        )
-        course = like.course if like else await self.course(version)
+        like = next((m for m in self._models.of_course(course.id) if m.course is course), None)
         parameters, number = await self.parameters(version), self.versions.course_numbers[course.id]
         return await asyncio.to_thread(
             Model, course, parameters, version.number, inventory, number, like=like
         )
 
     async def course(self, version: Version) -> Course:
+        """There is one copy of it, for as long as anything uses it."""
+        if course := self._courses.get(version.course_from):
+            return course
         body = await self._body(version.course_from)
-        return await asyncio.to_thread(Course.model_validate, body["course"])
+        course = await asyncio.to_thread(Course.model_validate, body["course"])
+        return self._courses.setdefault(version.course_from, course)
 
     async def parameters(self, version: Version) -> Parameters:
         if version.parameters_from is None:
             return Parameters()
-        return Parameters.model_validate((await self._body(version.parameters_from))["parameters"])
+        body = await self._body(version.parameters_from)
+        return await asyncio.to_thread(Parameters.model_validate, body["parameters"])
+
+    async def parts(self, version: Version) -> int:
+        """How many records its course and its parameters were split into."""
+        numbers = {version.course_from, version.parameters_from}
+        holders = [await self.version(number) for number in numbers if number is not None]
+        return sum(
+            v.number - v.intent.parts_from for v in holders if v.intent.parts_from is not None
+        )
 
     async def inventory(self, version: Version) -> Inventory:
         """All that the course has had up to this version."""
@@ -143,7 +165,7 @@ class Catalog:
             renews = "course" in earlier.intent.holds or earlier.intent.source == "activate"
             if reached < earlier.number <= version.number and renews:
                 reached, course = earlier.number, await self.course(earlier)
-                inventory = inventory.extended(course, earlier.number)
+                inventory = await asyncio.to_thread(inventory.extended, course, earlier.number)
         self._inventories[course_id] = reached, inventory
         return inventory
 
@@ -156,5 +178,13 @@ class Catalog:
         if isinstance(last, Intent) and last.body is not None:
             return last.body
         parts = {p.index: p.text for p in before if isinstance(p, Part) and p.token == intent.token}
-        body: dict[str, Any] = orjson.loads("".join(parts[index] for index in sorted(parts)))
-        return body
+        return await asyncio.to_thread(_parse, [parts[index] for index in sorted(parts)])
+
+
+def _parse(parts: list[str]) -> dict[str, Any]:
+    """Other threads can run whenever a parser calls Python code, which orjson never does."""
+    text, large = "".join(parts), len(parts) > LARGE_PARTS
+    body: dict[str, Any] = (
+        json.loads(text, object_hook=lambda d: d) if large else orjson.loads(text)
+    )
+    return body

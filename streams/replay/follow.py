@@ -162,8 +162,9 @@ async def open_replay(system: System, space: Space) -> AsyncIterator[Replay]:
     if plan.version is not None:
         version = await version_numbered(system, plan.version)
         inventory = await catalog.inventory(catalog.versions.latest[version.intent.course_id])
-        inventory = inventory.extended(await catalog.course(version))  # with that version's ids
-        models = WhatIf(catalog, await catalog.build(version, inventory))
+        course = await catalog.course(version)
+        inventory = inventory.extended(course)  # with that version's ids
+        models = WhatIf(catalog, await catalog.build(version, inventory, course))
     sink = ReplaySink(system.publisher, {}, set())
     if plan.outputs is not None:
         topics = await _create_outputs(system, plan.outputs)

@@ -16,6 +16,7 @@ from kst_core.events import Event
 from kst_core.records import encode
 from kst_core.tutor import Tutor
 from streams import reads
+from streams.cli.main import collect_rarely
 from streams.kafka.clients import open_consumer
 from streams.local.stack import local_stack
 from streams.store import classes
@@ -150,6 +151,7 @@ async def measure(deployment, parts):
 
 
 def main():
+    collect_rarely()  # as a worker does
     parts = [
         p
         for p in (amending, backfilling, reading_a_class)

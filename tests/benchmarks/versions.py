@@ -10,6 +10,7 @@ import uvloop
 from kst_core.answers import Answers
 from kst_core.course import Course
 from kst_core.fit import fit
+from streams.cli.main import collect_rarely
 from streams.kafka.clients import open_consumer
 from streams.local.stack import local_stack
 from streams.registry.versions import Intent
@@ -58,6 +59,7 @@ async def measure(deployment, own, parameters, refits):
 
 
 def main():
+    collect_rarely()  # as a worker does
     print("CPU seconds, on 12 partitions that each have answers under every version")
     table = Table("skills", 8, {"refits": "d", "start": ".3f", "rebuild": ".2f", "each": ".3f"})
     with tempfile.TemporaryDirectory() as folder, local_stack(Path(folder)) as stack:

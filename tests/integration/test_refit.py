@@ -122,6 +122,17 @@ async def test_a_refit_waits_for_another_workers_lease_and_for_a_rebuild(deploym
         assert (await last_refit(system, "c") is None) == bool(obstacle)
 
 
+async def test_a_course_with_too_many_items_is_not_refitted(deployment, monkeypatch):
+    monkeypatch.setattr("kst_core.limits.REFITTED_ITEMS", len(COURSE.all_items) - 1)
+    async with connect(deployment.settings.model_copy(update={"refit_interval": 1e-3})) as system:
+        await system.catalog.publish(Intent(course_id="c", source="publish"), COURSE)
+        refitter = Refitter(system)
+        await asyncio.sleep(2e-3)
+        await refitter.tick()
+        await refitter._round
+        assert (await last_refit(system, "c"))["outcome"] == "too_large"
+
+
 async def test_a_refit_sits_out_an_outage_of_redis(deployment, tmp_path):
     port = free_port()
     deployment.env["KST_TUTOR_REDIS"] = f"redis://127.0.0.1:{port}/0"

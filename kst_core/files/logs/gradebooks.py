@@ -185,8 +185,8 @@ def _with_points(columns: list[Column]) -> list[Column]:
     numbered = [item for item in items if item.stem is not None]
     if len(numbered) > 1:  # a total in any language
         items = [item for item in items if item in numbered or not sums_up(item, numbered)]
-    stems, names = {item.stem for item in numbered}, {item.name for item in items}
-    return [c for c in columns if c in items or (c.stem in stems and c.name not in names)]
+    stems, names = {item.stem for item in numbered}, {plain(item.name) for item in items}
+    return [c for c in columns if c in items or (c.stem in stems and plain(c.name) not in names)]
 
 
 def _without_points(source: str, columns: list[Column], choices: Choices) -> list[Column]:

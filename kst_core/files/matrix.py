@@ -1,8 +1,10 @@
 """Matrices of digits: delimited, or in the `matrix`, `kst` and `srbt` formats of R's kstIO."""
 
+import io
 import re
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import islice
 from string import ascii_lowercase
 from typing import Any
 
@@ -46,7 +48,7 @@ class Matrix:
 
 def is_kstio(file: File) -> bool:
     """Whether the file starts with bare digits, which leave no room for a header."""
-    start = "".join(file.opening.splitlines(keepends=True)[:5])
+    start = "".join(islice(io.StringIO(file.opening, None), 5))
     return bool(_SRBT.search(start) or re.fullmatch(r"\s*\d[\d\s]*", start.replace("\t", "|")))
 
 

@@ -108,9 +108,9 @@ def prepare(folder):
         yield name, folder / f"{name}.csv"
 
 
-def load(path):
-    """As `fit --plain` does."""
-    log = read_log(path).without_items()
+def load(path, with_items=False):
+    """As `fit --plain` does, or as a fit does that tells the items apart."""
+    log = read_log(path) if with_items else read_log(path).without_items()
     course = log.course()
     return course, log.answers(course)
 
@@ -133,6 +133,10 @@ def compare(table, name, path, interpreter):
     times = [cell for mine, theirs in pairs for cell in (mine, theirs, theirs / mine)]
     share = f"{len(inside)}/{len(ours)}"
     table.row(name, len(answers), *times, default, share, leads.sum(), leads.min())
+    if name.endswith("items"):
+        whole, _ = cpu(lambda: fit_bkt(*load(path, with_items=True), LIKE_PYBKT))
+        from_file = whole, peer["file"], peer["file"] / whole
+        table.row("  all in course", *[None] * 4, *from_file, *[None] * 7)
 
 
 def run(*arguments):

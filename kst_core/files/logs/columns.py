@@ -19,8 +19,21 @@ def values_of(column: pl.Series) -> pl.Series:
     return pl.Series(np.flatnonzero(present).astype(np.uint32)).cat.to(pl.Categorical)
 
 
+def in_sorted_order(column: pl.Series) -> pl.Series:
+    values = values_of(column)
+    return values.gather(values.cast(pl.String).arg_sort())
+
+
 def distinct(column: pl.Series) -> list[str]:
-    return sorted(values_of(column).to_list())
+    return in_sorted_order(column).to_list()
+
+
+def ranked(column: pl.Series) -> tuple[list[str], Array]:
+    """A column's distinct values in order, and each row's place among them."""
+    values = in_sorted_order(column)
+    return values.to_list(), _spread(
+        pl.int_range(len(values), dtype=pl.Int32, eager=True), values, column
+    ).to_numpy()
 
 
 def recode(
@@ -28,13 +41,18 @@ def recode(
 ) -> pl.Series:
     """A function's value on every row of a categorical column, for one call on each value."""
     values = values_of(column)
-    texts, codes = values.to_list(), values.to_physical().to_numpy()
+    texts = values.to_list()
     if (changed := list(map(change, texts))) == texts and dtype == pl.Categorical:
         return column
+    return _spread(pl.Series(column.name, changed, dtype), values, column)
+
+
+def _spread(table: pl.Series, values: pl.Series, column: pl.Series) -> pl.Series:
+    """For each row of a column, what the table has beside its value."""
+    codes = values.to_physical().to_numpy()
     places = np.zeros(int(codes.max(initial=0)) + 1, np.uint32)
     places[codes] = np.arange(len(codes))
-    table = pl.Series(column.name, changed, dtype)
-    return table.gather(places).gather(column.to_physical()) if texts else table
+    return table.gather(places).gather(column.to_physical()) if len(table) else table
 
 
 def stable_order(key: Array) -> Array:

@@ -90,7 +90,8 @@ class Log:
         names = {own: SKILL_SEPARATOR.join(own) for own in set(self.skills.values())}
         if any(len(name) > limits.ID_LENGTH for name in names.values()):
             return self
-        item = recode(self.rows["item_id"], lambda id: names[self.skills[id]])
+        merged = dict(zip(self.skills, map(names.__getitem__, self.skills.values()), strict=True))
+        item = recode(self.rows["item_id"], merged.__getitem__)
         skills = {names[own]: own for own in sorted(names)}
         return replace(self, rows=self.rows.with_columns(item), skills=skills)
 

@@ -14,7 +14,7 @@ from kst_core.files.choices import Choices
 from kst_core.files.delimited import SKILL_SEPARATOR, plain, split_skills
 from kst_core.files.file import File
 from kst_core.files.logs import cells, exports
-from kst_core.files.logs.columns import distinct, occurrence, recode, values_of
+from kst_core.files.logs.columns import distinct, in_sorted_order, occurrence, recode, values_of
 from kst_core.files.logs.exports import Export, Fields
 from kst_core.files.logs.log import COLUMNS, Log, beyond_chance
 from kst_core.files.logs.long import drop, read_long
@@ -129,14 +129,13 @@ def _skills_by_item(rows: pl.DataFrame) -> dict[str, tuple[str, ...]]:
     """An item has every skill that some row gives it. One with none is its own skill."""
     item, skill = (rows[name].to_physical().to_numpy() for name in ("item_id", "skill_id"))
     last = np.zeros(item.max() + 1, np.uint32)
-    last[item] = np.arange(len(rows), dtype=np.uint32)  # mostly, any one row tells all
-    pairs = rows["item_id", "skill_id"]
-    others = pairs.filter(skill[last][item] != skill).unique()
-    pairs = pairs[last[values_of(rows["item_id"]).to_physical().to_numpy()]]
-    pairs = pairs.sort(pl.col("item_id").cast(pl.String))
-    lists = {cell: tuple(sorted(set(split_skills(cell)))) for cell in distinct(rows["skill_id"])}
-    items, texts = (column.to_list() for column in pairs)
-    skills = dict(zip(items, map(lists.__getitem__, texts), strict=True))
+    last[item] = skill  # mostly, any one row tells all
+    others = rows["item_id", "skill_id"][np.flatnonzero(last.take(item) != skill)].unique()
+    items, kinds = in_sorted_order(rows["item_id"]), values_of(rows["skill_id"])
+    lists = {cell: tuple(sorted(set(split_skills(cell)))) for cell in kinds}
+    by_code = dict(zip(kinds.to_physical(), lists.values(), strict=True))
+    own_lists = map(by_code.__getitem__, last[items.to_physical().to_numpy()].tolist())
+    skills = dict(zip(items.to_list(), own_lists, strict=True))
     for name, cell in others.rows():
         skills[name] = tuple(sorted({*skills[name], *lists[cell]}))
     return {name: own or (name,) for name, own in skills.items()} if "" in lists else skills

@@ -5,7 +5,7 @@ from hashlib import blake2b
 import numpy as np
 import polars as pl
 
-from kst_core.files.logs.columns import Array, distinct, recode, stable_order
+from kst_core.files.logs.columns import Array, ranked, stable_order
 
 
 def places(rows: pl.DataFrame) -> list[str]:
@@ -34,12 +34,6 @@ def by_learner(rows: pl.DataFrame) -> tuple[list[str], Array, Array]:
         order = in_order(rows)
         order = order[stable_order(learner[order])]
     return ids, order, whose
-
-
-def ranked(column: pl.Series) -> tuple[list[str], Array]:
-    """A column's distinct values in order, and each row's place among them."""
-    rank = {value: n for n, value in enumerate(distinct(column))}
-    return list(rank), recode(column, rank.__getitem__, pl.Int32).to_numpy()
 
 
 def times_in_force(rows: pl.DataFrame, order: Array, learner: Array) -> Array:

@@ -72,9 +72,7 @@ class Source:
 
         if not isinstance(table := self._table, Table):
             frame = table.select(pl.nth(n).alias(str(n)) for n in used)
-            return gather(
-                chain([frame.clear().collect()], frame.collect_batches(chunk_size=_BATCH))
-            )
+            return gather(_batches(frame))
         try:
             rows = gather(_quick_batches(table, used))
             padded = []
@@ -211,6 +209,13 @@ def _three_line_records(file: File) -> Iterator[dict[str, Any]]:
                 yield {"learner_id": learner, "skill_id": skill, "correct": result}
 
 
+def _batches(frame: pl.LazyFrame) -> Iterator[pl.DataFrame]:
+    """At least one, which may be empty."""
+    batches = iter(frame.collect_batches(chunk_size=_BATCH))
+    first = next(batches, None)
+    return chain([frame.clear().collect() if first is None else first], batches)
+
+
 def _quick_batches(table: Table, used: list[int]) -> Iterator[pl.DataFrame]:
     if table.file.encoding != "utf-8" or re.search("\r[^\n]|```", table.file.opening):
         raise _Irregular
@@ -225,8 +230,7 @@ def _quick_batches(table: Table, used: list[int]) -> Iterator[pl.DataFrame]:
         missing_columns="insert",
         glob=False,
     ).select(*map(str, used), beyond)
-    yield frame.clear().collect()
-    for batch in frame.collect_batches(chunk_size=_BATCH):
+    for batch in _batches(frame):
         if batch[beyond].count():
             raise _Irregular
         yield batch

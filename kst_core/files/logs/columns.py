@@ -60,8 +60,8 @@ def stable_order(key: Array) -> Array:
     bits = len(key).bit_length()
     if (key[1:] >= key[:-1]).all():
         return np.arange(len(key), dtype=np.uint32)
-    if key.dtype.kind == "i" and key.min() >= 0 and key.max() < 2**16 and len(key) < 2**22:
-        return key.astype(np.uint16).argsort(kind="stable")  # a radix sort, while it is in cache
+    if key.dtype.kind == "i" and key.min() >= 0 and key.max() < 2**16:
+        return key.astype(np.uint16).argsort(kind="stable")  # a radix sort
     packed = key.astype(np.int64)
     whole = key.dtype.kind != "f" or np.array_equal(packed, key)
     if whole and int(packed.max()) - int(packed.min()) >> 63 - bits:
@@ -71,16 +71,16 @@ def stable_order(key: Array) -> Array:
     packed -= packed.min()
     packed <<= bits
     packed |= np.arange(len(key), dtype=np.uint32)
-    packed.sort()
-    packed &= (1 << bits) - 1
-    return packed.astype(np.uint32)
+    return pl.Series(packed).sort().to_numpy().astype(np.uint32) & np.uint32((1 << bits) - 1)
 
 
 def occurrence(rows: pl.DataFrame) -> Array:
     """For each row, how many earlier rows equal it. Only rows with equal hashes are compared."""
-    hashes, numbers = rows.hash_rows(), np.zeros(len(rows), np.uint32)
-    ranked = np.sort(hashes.to_numpy())
-    if len(repeated := ranked[1:][ranked[1:] == ranked[:-1]]):
+    numbers, last = np.zeros(len(rows), np.uint32), rows.to_series(-1)
+    if last.dtype.is_float() and not last.has_nulls() and (last[1:] > last[:-1]).all():
+        return numbers  # such as an order that counts the rows
+    ordered = (hashes := rows.hash_rows()).sort().to_numpy()
+    if len(repeated := ordered[1:][ordered[1:] == ordered[:-1]]):
         alike = hashes.is_in(pl.Series(repeated).implode())
         nth = pl.int_range(pl.len()).over(rows.columns)
         numbers[alike.to_numpy()] = rows.filter(alike).select(nth).to_series().to_numpy()

@@ -19,11 +19,8 @@ M = TypeVar("M", bound=BaseModel)
 
 _SHOWN_PROBLEMS = 10
 _ID_LISTS = "requires", "skills"
-_FREE_LISTS = (
-    "tags",
-    "renamed_from",
-    "aliases",
-)  # nothing checks what these name, so `a, b` is not taken as one
+# Nothing checks what these name, so `a, b` must not pass for a list of one.
+_FREE_LISTS = "tags", "renamed_from", "aliases"
 
 
 class _ArmSettings(Strict):

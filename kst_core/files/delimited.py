@@ -73,7 +73,7 @@ class Table:
                             f"{self.file}, line {line} has more cells than the header's {width}; "
                             f"put quotes around a value that holds {self.separator!r}"
                         )
-                    kept = [] if _is_void(cells) or self._is_header(cells) else cells[:width]
+                    kept = [] if _is_blank(cells) or self._is_header(cells) else cells[:width]
                     yield line, kept + [""] * (width - len(kept))
                     line = self.line + reader.line_num + 1
             except csv.Error as error:
@@ -82,7 +82,7 @@ class Table:
                 ) from None
 
     def _is_header(self, cells: list[str]) -> bool:
-        """Files that were joined end to end repeat it. A row of digits is never taken for it."""
+        """Whether a row repeats the header, as in files that were joined. Digits never do."""
         if cells[0].lstrip("\ufeff").strip('" ') != self.header[0]:
             return False
         return [c.strip() for c in cells[1:]] == self.header[1:] and not self.header[-1].isdigit()
@@ -105,7 +105,7 @@ def find_table(file: "File") -> Table:
     rows = _sample_rows(sample, separator, quoted)
     if not rows:
         raise TutorError(f"{file} is empty")
-    width = median_low(_reach(cells) for _, cells in rows[len(rows) // 2 :])
+    width = median_low(_filled_width(cells) for _, cells in rows[len(rows) // 2 :])
     at = next((n for n, row in enumerate(rows) if _could_be_header(row[1], width)), 0)
     line, header = rows[at + _names_groups([cells for _, cells in rows[at:]])]
     file.check_decoded(line, header)
@@ -125,7 +125,7 @@ def _sample_rows(sample: list[str], separator: str, quoted: bool = True) -> list
     reader, rows = _reader(sample, separator, quoted), []
     try:
         for cells in reader:
-            if any(stripped := [cell.strip() for cell in cells]) and not _is_void(cells):
+            if any(stripped := [cell.strip() for cell in cells]) and not _is_blank(cells):
                 rows.append((reader.line_num, stripped))
     except csv.Error:  # reported with its line when the rows are read
         pass
@@ -143,7 +143,7 @@ def _has_stray_quote(line: str) -> bool:
     return any(c.startswith('"') and c.count('"') % 2 == 0 and not c.endswith('"') for c in cells)
 
 
-def _is_void(cells: list[str]) -> bool:
+def _is_blank(cells: list[str]) -> bool:
     """An empty line, or the fence of text that was copied from Markdown."""
     return not cells or (len(cells) == 1 and cells[0].startswith("```"))
 
@@ -159,11 +159,11 @@ def _names_groups(rows: list[list[str]]) -> bool:
     )
 
 
-def _reach(cells: list[str]) -> int:
+def _filled_width(cells: list[str]) -> int:
     return max(n for n, cell in enumerate(cells, 1) if cell)
 
 
 def _could_be_header(cells: list[str], width: int) -> bool:
     """A header spans the data, though it may leave a few columns unnamed. A title does not."""
     comment = cells[0].startswith("# ") or cells[0].lower().startswith("sep=")
-    return not comment and _reach(cells) >= width and 2 * sum(map(bool, cells)) >= width
+    return not comment and _filled_width(cells) >= width and 2 * sum(map(bool, cells)) >= width

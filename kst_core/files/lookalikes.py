@@ -9,7 +9,7 @@ from kst_core.wording import some
 _MANGLED = re.compile(r"\d+\.0|\d(\.\d+)?E\+\d+")
 
 
-def doubts(ids: Mapping[str, Sequence[str]]) -> Iterator[str]:
+def lookalike_notes(ids: Mapping[str, Sequence[str]]) -> Iterator[str]:
     """Notes on each kind's distinct ids. Skills that are the items get no second note."""
     for kind, names in ids.items():
         if kind == "skill" and names == ids.get("item"):

@@ -10,14 +10,9 @@ from kst_core.errors import TutorError
 from kst_core.files.choices import Choices
 from streams.cli.fit import check_output
 from streams.cli.fit_options import with_fit_options
-from streams.cli.options import (
-    CourseFile,
-    LogFile,
-    load_answers,
-    load_parameters,
-    with_choices,
-)
+from streams.cli.options import CourseFile, LogFile, load_answers, load_parameters, with_choices
 from streams.cli.progress import progress, say
+from streams.cli.tables import AsJson, shown
 
 if TYPE_CHECKING:
     from kst_core.bkt.options import BktOptions
@@ -44,7 +39,7 @@ def evaluate(
     params: Annotated[
         Path | None, typer.Option(help="Fit nothing: score this parameter file on the whole log.")
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of tables.")] = False,
+    as_json: AsJson = False,
     html: Annotated[Path | None, typer.Option(help="Also write a report with charts.")] = None,
     predictions: Annotated[
         Path | None, typer.Option(help="Also write each answer's predictions, as CSV.")
@@ -75,15 +70,15 @@ def evaluate(
         raise TutorError(f"{predictions}: the predictions are written as CSV; end the name in .csv")
     course, answers = load_answers(log, course_file, choices)
     share = trials.HELD_OUT if hold_out is None else hold_out
-    with progress("Evaluating") as shown:
+    with progress("Evaluating") as told:
         if parameters := load_parameters(params, course):
             trial = trials.score(course, parameters, answers, kst)
         elif by_time or count_learners(answers) == 1:
-            trial = trials.split_by_time(course, answers, share, folds, options, shown, kst)
+            trial = trials.split_by_time(course, answers, share, folds, options, told, kst)
         elif folds is not None:
-            trial = trials.cross_validate(course, answers, folds, options, shown, kst)
+            trial = trials.cross_validate(course, answers, folds, options, told, kst)
         else:
-            trial = trials.hold_out(course, answers, share, options, shown, kst)
+            trial = trials.hold_out(course, answers, share, options, told, kst)
         result = report(course, trial)
     if html:
         html.write_text(html_page(result), "utf-8")
@@ -98,7 +93,7 @@ def _tables(report: "Report") -> str:
     """The overall figures come last, where a long list of skills cannot scroll them away."""
     from kst_core.evaluate.page import HEADINGS, caption, gap_rows, overall_rows, skill_rows
 
-    skills = [[s if s.isprintable() else repr(s), *rest] for s, *rest in skill_rows(report)]
+    skills = [[shown(name), *rest] for name, *rest in skill_rows(report)]
     parts = {
         "Skill": skills,
         "Since last practice": gap_rows(report),

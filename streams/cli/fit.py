@@ -9,13 +9,7 @@ from kst_core.errors import TutorError
 from kst_core.files.choices import Choices
 from kst_core.wording import counted, some
 from streams.cli.fit_options import with_fit_options
-from streams.cli.options import (
-    CourseFile,
-    LogFile,
-    load_answers,
-    load_parameters,
-    with_choices,
-)
+from streams.cli.options import CourseFile, LogFile, load_answers, load_parameters, with_choices
 from streams.cli.progress import progress
 
 if TYPE_CHECKING:

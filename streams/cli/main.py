@@ -35,7 +35,7 @@ app.add_typer(course.app, name="course")
 
 
 def collect_rarely() -> None:
-    """A batch's objects die by reference count, so looking for cycles among them is wasted."""
+    """Run the garbage collector seldom: a batch's objects are freed by reference count."""
     gc.set_threshold(_YOUNG_OBJECTS)
 
 

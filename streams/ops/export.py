@@ -17,8 +17,10 @@ from kst_core.engine.model import Model
 from kst_core.engine.outputs import STATUSES
 from kst_core.engine.reads import standing
 from kst_core.errors import TutorError
+from kst_core.files.delimited import SKILL_SEPARATOR
 from kst_core.files.spreadsheet import GUARDED
 from kst_core.progress import Progress
+from kst_core.reports.outcomes import seq_before_arm
 from kst_core.state.codec import header_reader
 from streams.ops.models import course_ids
 from streams.reads import check_current, require_current
@@ -61,7 +63,7 @@ _CELLS = "mastery", "mastered", "granted", "attempts", "p_known"
 _CELLS_AT_ONCE = 1_000_000  # learners times skills
 _EVENTS_AT_ONCE = 20_000
 
-_read_header = header_reader("seq", "arm", "before_arm")
+_read_seq = header_reader("seq")
 
 
 async def export(
@@ -109,7 +111,7 @@ def _for_spreadsheet(column: tuple[str, Any]) -> pl.Expr:
     name, kind = column
     value = pl.col(name)
     if kind == pl.List:
-        value = pl.when(value.list.len() > 0).then(value.list.join("~~"))
+        value = pl.when(value.list.len() > 0).then(value.list.join(SKILL_SEPARATOR))
     if kind in (pl.String, pl.List) and name not in ("phase", "status", "type"):
         value = value.str.replace(f"^({GUARDED.pattern})", "'$1")
     return value
@@ -212,14 +214,11 @@ async def _add_history(
     classes: dict[str, list[str]],
 ) -> None:
     """An event has an arm if it arrived while its learner was in the one that they are in now."""
-    headers = {who: _read_header(state) for who, state in states.items()}
-    sizes = {who: seq for who, (seq, _, _) in headers.items()}
+    sizes = {who: _read_seq(state)[0] for who, state in states.items()}
     async for learner_id, ledger in store.ledgers(partition, sizes, model.number):
-        own, (_, key, before) = model.for_learner(learner_id), headers[learner_id]
-        arm = own.arm if key == own.tables.arm else None
+        own = model.for_learner(learner_id)
+        before = seq_before_arm(model, learner_id, states[learner_id])
         about = {"course_id": model.id, "learner_id": learner_id, "classes": classes[learner_id]}
         for position, moment in enumerate(history(own, learner_id, ledger), 1):
-            joined = moment["seq"] > before
-            rows.add_event(
-                {**moment, **about, "position": position, "arm": arm if joined else None}
-            )
+            arm = own.arm if before is not None and moment["seq"] > before else None
+            rows.add_event({**moment, **about, "position": position, "arm": arm})

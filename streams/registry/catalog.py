@@ -134,7 +134,7 @@ class Catalog:
         )
 
     async def course(self, version: Version) -> Course:
-        """There is one copy of it, for as long as anything uses it."""
+        """A version's course. One copy is shared, for as long as anything uses it."""
         if course := self._courses.get(version.course_from):
             return course
         body = await self._body(version.course_from)
@@ -182,7 +182,7 @@ class Catalog:
 
 
 def _parse(parts: list[str]) -> dict[str, Any]:
-    """Other threads can run whenever a parser calls Python code, which orjson never does."""
+    """Parse a body. A large one takes a parser that calls Python, so other threads can run."""
     text, large = "".join(parts), len(parts) > LARGE_PARTS
     body: dict[str, Any] = (
         json.loads(text, object_hook=lambda d: d) if large else orjson.loads(text)

@@ -15,7 +15,7 @@ from kst_core.files.importers.draft import Draft
 from kst_core.files.importers.knowledgespaces import add_knowledgespaces
 from kst_core.files.importers.oatutor import PLANS, add_oatutor
 from kst_core.files.importers.recognise import recognise, table_in
-from kst_core.files.lookalikes import doubts
+from kst_core.files.lookalikes import lookalike_notes
 from kst_core.files.matrix import Matrix, is_kstio, read_matrix
 
 if TYPE_CHECKING:
@@ -82,7 +82,7 @@ def import_course(
         draft.settings["id"] = course_id
     course = draft.course()
     if kinds != [Format.LOG]:  # which has its own notes
-        draft.warnings += doubts({"item": list(draft.items), "skill": list(draft.skills)})
+        draft.warnings += lookalike_notes({"item": list(draft.items), "skill": list(draft.skills)})
     return Imported(course, kinds, draft.warnings + _cycle_warnings(course))
 
 

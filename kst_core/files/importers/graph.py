@@ -19,9 +19,9 @@ _NAMES = "name title label skillname displayname prettydisplayname"
 _LEVELS = "level"
 
 
-def column(table: Table, headers: str) -> int | None:
+def column(table: Table, headers: str, other_than: int | None = None) -> int | None:
     """The first of some headers that the table has."""
-    present = [plain(header) for header in table.header]
+    present = [plain(header) if n != other_than else "" for n, header in enumerate(table.header)]
     return next((present.index(h) for h in headers.split() if h in present), None)
 
 
@@ -80,9 +80,8 @@ def add_names(draft: Draft, table: Table) -> None:
 
 def _describe(draft: Draft, table: Table, ids: int, rows: list[Row]) -> None:
     """Give the skills the names and levels that the table has."""
-    present = [plain(header) if n != ids else "" for n, header in enumerate(table.header)]
     for key, headers in ("name", _NAMES), ("level", _LEVELS):
-        if (n := next((present.index(h) for h in headers.split() if h in present), None)) is None:
+        if (n := column(table, headers, other_than=ids)) is None:
             continue
         given = [
             (cells[ids], cells[n]) for _, cells in rows if cells[n] and cells[ids] in draft.skills
@@ -101,7 +100,7 @@ def _describe(draft: Draft, table: Table, ids: int, rows: list[Row]) -> None:
 
 
 def _rows(draft: Draft, table: Table) -> list[Row]:
-    """Without a last row that only counts the others."""
+    """The filled rows, without a last one that only counts the others."""
     rows = table.filled_rows()
     label, *rest = rows[-1][1] if rows else [""]
     if (
@@ -126,7 +125,10 @@ def _skill_column(table: Table, before: int, rows: list[Row]) -> int | None:
 
 
 def _several(cell: str, listed: set[str]) -> list[str]:
-    """A cell such as `a; b` holds two prerequisites only if one has a row, and it has none."""
+    """The prerequisites in a cell.
+
+    `a; b` is two only if `a` or `b` is a listed skill, and `a; b` itself is not.
+    """
     parts = _parts(cell)
     split = SKILL_SEPARATOR in cell or not parts or not listed.isdisjoint(parts)
     return (parts or [""]) if cell not in listed and split else [cell]

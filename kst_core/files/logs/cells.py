@@ -19,12 +19,6 @@ _UNGRADED = re.compile(
 )
 
 
-def identifier(text: str) -> str:
-    if len(text) > limits.ID_LENGTH:
-        raise ValueError(AN_ID)
-    return text
-
-
 def shortened(name: str) -> str:
     """A step's or a skill's name can be a whole rule. One that is too long ends in its hash."""
     if len(name) <= limits.ID_LENGTH:
@@ -59,7 +53,7 @@ def score(text: str, maximum: float | None = None, missing: Container[str] = ())
 
 
 def flag(text: str) -> bool | None:
-    """A count of hints also says whether there was one."""
+    """True or false, or None for an empty cell. A number above 0, as of hints, is true."""
     word = text.strip().casefold()
     if word in MISSING:
         return None
@@ -86,7 +80,7 @@ def count(text: str) -> int | None:
 
 
 def number(text: str) -> float:
-    """NaN if it is none."""
+    """The text as a number, or NaN if it is not one."""
     try:
         return float(normalize("NFKC", text).replace(",", "."))
     except ValueError:

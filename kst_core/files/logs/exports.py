@@ -185,7 +185,7 @@ def option(name: str, header: str) -> str:
 
 
 def _is_wanted(name: str, fields: Fields, present: set[str]) -> bool:
-    """A usual name only fills a gap: it does not compete with a field under its own name."""
+    """Whether to look for a field by its usual names. They never compete with our own names."""
     if name in ("correct", "score"):
         return fields.keys().isdisjoint(("correct", "score"))
     if name == "order":
@@ -196,7 +196,7 @@ def _is_wanted(name: str, fields: Fields, present: set[str]) -> bool:
 
 
 def _fits(source: Source, name: str, column: int) -> bool:
-    """A `time` can be a duration, and a `hint` the hint's text."""
+    """Whether a column's cells suit the field. A `time` can be a duration, and a `hint` a text."""
     texts = source.sample[column]
     if name == "occurred_at":
         word = plain(source.headers[column])

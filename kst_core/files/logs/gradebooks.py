@@ -92,7 +92,10 @@ def are_numeric(texts: set[str]) -> bool:
 
 
 def find_maxima(columns: list[Column], maxima: list[str]) -> None:
-    """In a row of `maxima`, in the header, in a column of its own, or in each cell."""
+    """Find what each column's points are out of.
+
+    That stands in the row of `maxima`, in the header, in a column of its own, or in each cell.
+    """
     headers = [normalize("NFKC", column.header) for column in columns]
     roles = [(m[1], m[2].lower()) if (m := _ROLE.fullmatch(h)) else (h, "") for h in headers]
     possible = {name: n for n, (name, role) in enumerate(roles) if re.match("max|pos|out", role)}
@@ -116,7 +119,7 @@ def find_maxima(columns: list[Column], maxima: list[str]) -> None:
 
 
 def find_learners(columns: list[Column], choices: Choices) -> list[Column]:
-    """The column that names them, or two that do so together. Without any, they are numbered."""
+    """The column, or the two, that name the learners. Without any, the rows get numbers."""
     named = [
         c
         for form in (*_IDS, *_NAMES)

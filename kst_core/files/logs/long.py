@@ -43,7 +43,7 @@ def read_long(
         rows = drop(rows, ~original, "a scaffolding question", skipped)
     if export.needs_skill and "skill_id" in fields:
         rows = drop(rows, pl.col("skill_id") == "", "no skill", skipped)
-    rows = rows.with_columns(_items(source, rows, fields))
+    rows = rows.with_columns(_items(source, rows))
     rows = drop(rows, pl.col("item_id") == "", "no item or skill", skipped)
     last = rows["learner_id"].tail(1).to_list()
     if last and is_summary(last[0]) and (rows["learner_id"] == last[0]).sum() == 1:
@@ -192,7 +192,7 @@ def _skills(source: Source, rows: pl.DataFrame, export: Export, choices: Choices
     return recode(pairs.select(joined(pairs.columns, "\t")).to_series(), resolved).alias("skill_id")
 
 
-def _items(source: Source, rows: pl.DataFrame, fields: Fields) -> pl.Series:
+def _items(source: Source, rows: pl.DataFrame) -> pl.Series:
     """Without an item, the skill is the item. A problem's unit is named only where it must be."""
     if "item_id" not in rows:
         return recode(rows["skill_id"], cells.shortened).alias("item_id")

@@ -22,7 +22,7 @@ from kst_core.files.logs.rows import identity, in_order, places
 from kst_core.files.logs.source import Source, open_source
 from kst_core.files.logs.statements import read_statements
 from kst_core.files.logs.wide import read_wide
-from kst_core.files.lookalikes import doubts
+from kst_core.files.lookalikes import lookalike_notes
 from kst_core.foreign.formats import format_of
 from kst_core.wording import counted
 
@@ -61,7 +61,7 @@ def _read(source: Source, name: str, choices: Choices) -> Log:
     else:
         exports.require_fields(source, fields)
         rows, wide = read_long(source, export, fields, choices, skipped), None
-        taken = _taken(source, export, fields, choices)
+        taken = _how_it_was_read(source, export, fields, choices)
     if not len(rows):
         reasons = "".join(f"; {counted(n, 'row')}: {reason}" for reason, n in skipped.items())
         raise TutorError(f"{source.name} holds no answers{reasons}")
@@ -73,14 +73,14 @@ def _read(source: Source, name: str, choices: Choices) -> Log:
     ids = {"item": list(skills), "skill": sorted(set().union(*set(skills.values())))}
     rows = _distinct_answers(rows, skills, export, skipped, source.notes)
     notes = [f"Read {source.name} as {taken}", *source.notes]
-    notes += doubts({"learner": distinct(rows["learner_id"]), **ids})
+    notes += lookalike_notes({"learner": distinct(rows["learner_id"]), **ids})
     rows = rows.select(name for name in COLUMNS if name in rows)
     return Log(
         name or "log", rows, skills, skipped, notes, "cell" if wide else "row", export.order_is_id
     )
 
 
-def _taken(source: Source, export: Export, fields: Fields, choices: Choices) -> str:
+def _how_it_was_read(source: Source, export: Export, fields: Fields, choices: Choices) -> str:
     def shown(*names: str, between: str = " and ") -> str:
         columns = (n for name in names for n in fields.get(name, ()))
         return between.join(dict.fromkeys(repr(source.headers[n]) for n in columns))

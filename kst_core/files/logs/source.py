@@ -118,7 +118,7 @@ class Source:
 
 
 def open_source(given: Any) -> Source:
-    """Of a `File`, or a pandas or polars frame."""
+    """The source for a `File`, or for a pandas or polars frame."""
     if isinstance(given, File):
         source = Source(str(given), _table_in(given))
         source.notes += given.notes
@@ -210,7 +210,7 @@ def _three_line_records(file: File) -> Iterator[dict[str, Any]]:
 
 
 def _batches(frame: pl.LazyFrame) -> Iterator[pl.DataFrame]:
-    """At least one, which may be empty."""
+    """The frame in batches. There is always one, even if it is empty."""
     batches = iter(frame.collect_batches(chunk_size=_BATCH))
     first = next(batches, None)
     return chain([frame.clear().collect() if first is None else first], batches)

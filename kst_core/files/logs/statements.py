@@ -69,7 +69,7 @@ def skill_of(answer: Answer) -> str:
 
 
 def _answers_in(file: File, skipped: Counter[str]) -> tuple[str, list[Answer]]:
-    """Without those that are voided, or that repeat an earlier one."""
+    """The file's format and its answers, without those that are voided or sent twice."""
     kind = formats.format_of(file.opening)
     if kind is None:
         raise TutorError(f"{file} holds no xAPI statements, Caliper events or tracking events")

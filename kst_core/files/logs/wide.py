@@ -79,11 +79,11 @@ def read_wide(
     answers = pl.concat(_answers(source, rows, item, choices) for item in items)
     answers = answers.sort("place", maintain_order=True)
     answers = long.drop(answers, pl.col("score").is_null(), "no result", skipped)
-    return answers, _taken(source, who, items, free, kept)
+    return answers, _how_it_was_read(source, who, items, free, kept)
 
 
 def _learners_rows(source: Source) -> tuple[pl.DataFrame, list[str]]:
-    """Without summaries. Also the cells of the row that gives each column's maximum, if any."""
+    """The rows without any summaries, and the cells of the row of maxima if there is one."""
     rows = source.read({str(n): n for n in range(len(source.headers))})
     label = pl.coalesce(pl.when(pl.col(name) != "").then(name) for name in rows.columns[1:])
     labels, maxima = rows.select(label).to_series(), [""] * len(source.headers)
@@ -121,7 +121,7 @@ def _repeated(source: Source, rows: pl.DataFrame, frequency: Column, items: int)
 def _with_learners(
     source: Source, rows: pl.DataFrame, who: list[Column], items: list[Column]
 ) -> pl.DataFrame:
-    """Only rows with an answer are numbered."""
+    """Add `learner_id`. Where no column names the learners, rows with an answer are numbered."""
     given = (
         pl.col(str(item.number)).is_in([t for t in item.texts if t.casefold() not in cells.MISSING])
         for item in items
@@ -149,7 +149,7 @@ def _answers(source: Source, rows: pl.DataFrame, item: Column, choices: Choices)
     )
 
 
-def _taken(
+def _how_it_was_read(
     source: Source, who: list[Column], items: list[Column], free: list[Column], kept: Fields
 ) -> str:
     names, maxima = {item.name for item in items}, [item.maximum for item in items]

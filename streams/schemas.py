@@ -12,6 +12,7 @@ from kst_core.parameters import Parameters
 from kst_core.records import Record, Rejected
 from kst_core.relays import Relay
 from streams.client import OUTPUTS
+from streams.registry.secret import Secret
 from streams.registry.versions import Activation, Intent, Part, Pin, SetAside, Upgrade
 
 Json = dict[str, Any]
@@ -25,7 +26,7 @@ FORMATS: dict[str, Any] = {
 _TOPICS = {
     "responses": Event | Activation | Relay,
     **OUTPUTS,
-    "models": Intent | Part | Pin | SetAside | Upgrade,
+    "models": Intent | Part | Pin | SetAside | Upgrade | Secret,
 }
 _INPUTS = Event, Course
 

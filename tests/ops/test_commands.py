@@ -57,7 +57,8 @@ def test_an_operator_repairs_switches_and_erases_while_a_worker_serves(deploymen
         assert (failed.returncode, "idle" in failed.stdout) == (1, True)
         assert "states 1, history 0" in run("replay")
         assert "is live" in run("replay", "switch", "replay")
-        eventually(lambda: not run("status", "--json")["rebuilding"])
+        at_the_switch = len(sent)
+        eventually(lambda: run("status", "--json")["counts"]["applied"] > at_the_switch)
         assert "No difference" in run("verify")
     finally:
         stop.set()

@@ -82,7 +82,7 @@ async def seconds(live, events):
 
 
 async def amending(live):
-    print("Amending one answer, in ms. Kafka's is the time from the log to the commit.")
+    print("Amending one answer, in ms: the library's CPU, and from Kafka's log to the commit.")
     table = Table("skills", 8, {"answers": ",d", "library": ".1f", "Kafka": ".1f"})
     for size, count in (100, 100), (100, 10_000), (500, 10_000):
         await live.publish(own := course(f"amend {size} {count}", size))
@@ -91,9 +91,9 @@ async def amending(live):
         await live.apply(log)
         library, stream = [], []
         for n, answer in enumerate(random.Random(0).sample(log, 7)):
-            began = time.perf_counter()
+            began = time.process_time()
             tutor.apply([Event(**amendment(answer, n))])
-            library.append(time.perf_counter() - began)
+            library.append(time.process_time() - began)
             stream.append((await seconds(live, [amendment(answer, n)]))[1])
         table.row(str(size), count, 1000 * median(library), 1000 * median(stream))
 

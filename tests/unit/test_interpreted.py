@@ -111,6 +111,7 @@ def types_of(records):
     return {json.loads(line)["type"] for line in records.splitlines()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", COURSES)
 def test_trace_gives_the_same_records(tmp_path, name):
     log = write_log(tmp_path, [item["id"] for item in ITEMS], learners=4, answers=12)
@@ -119,6 +120,7 @@ def test_trace_gives_the_same_records(tmp_path, name):
     assert types_of(records) >= {"mastery", "recommendation", "convergence"}
 
 
+@pytest.mark.slow
 def test_trace_gives_the_same_records_under_a_graded_prior_and_a_fitted_layer(tmp_path):
     log = write_log(tmp_path, ["pair", *(f"q{n}" for n in range(8))], learners=1, answers=14)
     files = "--course", RELEASED / "course.json", "--params", RELEASED / "params.json"

@@ -31,7 +31,7 @@ def fit(
     if options.plain:
         return parameters
     parameters = parameters.model_copy(update={"memory": fit_memory(course, parameters, answers)})
-    if not has_structure(course):
+    if not uses_kst(course):
         return parameters
     from kst_core.kst.fit import fit_kst  # slow to import, and often not needed
 
@@ -53,7 +53,7 @@ def fit_predictions(
 
 
 def options_of(parameters: Parameters) -> BktOptions:
-    """Those that `fit` was given. Any that is not valid, in a file that was edited, is left out."""
+    """The options that `fit` was given, without any that an edit of the file has made invalid."""
     stored = parameters.diagnostics.get("options")
     stored = stored if isinstance(stored, dict) else {}
     with suppress(ValidationError):
@@ -73,5 +73,6 @@ def with_options(parameters: Parameters, options: BktOptions) -> Parameters:
     )
 
 
-def has_structure(course: Course) -> bool:
+def uses_kst(course: Course) -> bool:
+    """Whether the KST model has any effect: the course has a structure, or assesses."""
     return bool(course.has_structure or course.max_questions)

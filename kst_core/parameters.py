@@ -70,7 +70,7 @@ class Parameters(Strict):
     diagnostics: dict[str, Any] = Field(default_factory=dict)
 
     def renamed(self, former: Mapping[str, str]) -> Self:
-        """With what was fitted under a skill's former id, unless its new one has values too."""
+        """The parameters under the skills' new ids. Values that a new id has already are kept."""
         if not former:
             return self
 
@@ -99,7 +99,7 @@ class Parameters(Strict):
         return Bkt(**self.bkt_values(skill)._asdict())
 
     def bkt_values(self, skill: Skill) -> BktValues:
-        """The same, without the cost of checking them again."""
+        """What `bkt` gives, without the cost of validating the values again."""
         fitted = self.skills.get(skill.id) or (self.pooled if skill.bkt == _DEFAULTS else None)
         own = fitted or skill.bkt
         forget = skill.bkt.forget if own.forget is None else own.forget

@@ -11,7 +11,7 @@ from kst_core.bkt.fit import MAX_GROUPS, unsupported_options
 from kst_core.course import Course
 from kst_core.evaluate.metrics import log_loss
 from kst_core.evaluate.split import count_learners, held_out
-from kst_core.fit import DEFAULTS, fit, has_structure, options_of, with_options
+from kst_core.fit import DEFAULTS, fit, options_of, uses_kst, with_options
 from kst_core.kst.fit import log_losses
 from kst_core.parameters import Parameters
 from kst_core.predict.offline import predictions
@@ -64,7 +64,7 @@ def refit(course: Course, active: Parameters, answers: Answers) -> Decision:
     if memory_gain(course, chosen, candidate.memory, test) > math.log(_LIKELIHOOD_RATIO):
         chosen = chosen.model_copy(update={"memory": candidate.memory})
 
-    if has_structure(course):
+    if uses_kst(course):
         (old, new), judged = log_losses(course, [active.kst, candidate.kst], test)
         summary.kst_log_loss = summary.previous_kst_log_loss = old
         if _is_better(new, old, judged):

@@ -77,8 +77,11 @@ class Relay(BaseModel):
         return self
 
     def fields(self) -> Fields:
-        """As the engine reads it. The step that completes an event keeps the part of its
-        fingerprint that ledgers hold, so that a repeat is a duplicate and a correction finds it."""
+        """The relay as an event for the engine.
+
+        The step that completes an event keeps the part of its fingerprint that ledgers hold, so
+        that a repeat is a duplicate and a correction finds it.
+        """
         event, step = self.event, self.step
         identity = fingerprint(event.learner_id, event.event_id)
         if step in ("handover", "refusal"):

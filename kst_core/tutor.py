@@ -48,7 +48,7 @@ class Tutor:
         with self._applying:
             merged = self._merged
             if any(e["type"] in _DEPEND_ON_LEARNER or e["learner_id"] in merged for e in fields):
-                return self._apply_with_care(fields)
+                return self._apply_or_roll_back(fields)
             result = step(models, self.learners, EventColumns.of(fields))
         return outputs.records(result)
 
@@ -74,7 +74,7 @@ class Tutor:
             learner_id = merged_into(self.learners.ledgers[learner_id]) or ""
         return learner_id, state
 
-    def _apply_with_care(self, fields: list[Fields]) -> list[Record]:
+    def _apply_or_roll_back(self, fields: list[Fields]) -> list[Record]:
         """Work on a layer over the learners, which is kept only if no event is rejected.
 
         What an event sends to another learner is applied before the next event.

@@ -45,6 +45,7 @@ from kst_core.state.fields import (
     set_status,
     status_of,
     touch,
+    whole_seconds,
 )
 from kst_core.structure.layout import ItemMap, Layout, ints
 from kst_core.structure.prerequisites import Prerequisites
@@ -163,13 +164,13 @@ def believe(belief: Belief, assessor: Assessor, learner: Learner) -> None:
         row.now, row.then, row.since_arrival = _knowledge(memories[skill], marginals[skill])
     for skill in range(len(skills) if flags & VOUCHED else 0):
         if learner.flags[skill] & VOUCHED:
-            skills[skill].now = skills[skill].then = _teachers_word(learner, skill)
+            skills[skill].now = skills[skill].then = _overridden_chance(learner, skill)
             skills[skill].since_arrival = 0.0
 
 
 @kernel
 def _recall(learner: Learner, skill: int, stability: float, memory: Row) -> None:
-    """A skill that has not been answered is as it was on arrival."""
+    """Fill the skill's MEMORY row. One that has not been answered is as it was on arrival."""
     if learner.flags[skill] & TOUCHED:
         trace = learner.traces[skill]
         memory.age = age_of(trace, stability, learner.header[0].time)
@@ -229,7 +230,7 @@ def take_answer(belief: Belief, assessor: Assessor, learner: Learner, answer: An
         chances = stored_chances(trace)
         left = retention(trace, own_stability(belief, learner), header.time)
         if learner.flags[skill] & VOUCHED:
-            chances, left = _take_word(learner, skill), Chances(1.0, 1.0)
+            chances, left = _end_override(learner, skill), Chances(1.0, 1.0)
         others = everything / belief.chances[skill] if end - first > 1 else 1.0
         rates = own_rates(header, usual)
         step = step_skill(chances, left, rates, answer.credit, others)
@@ -251,7 +252,7 @@ def take_answer(belief: Belief, assessor: Assessor, learner: Learner, answer: An
 
 @kernel
 def override(learner: Learner, skill: int, known: bool) -> None:
-    """Take a teacher's word. It does not fade, and says nothing of other skills."""
+    """Set a skill as a teacher says. That does not fade, and says nothing of other skills."""
     if not learner.flags[skill] & TOUCHED:
         learner.traces[skill] = learner.traces[-1]
     learner.traces[skill].misses = learner.traces[skill].tries = 0
@@ -260,17 +261,17 @@ def override(learner: Learner, skill: int, known: bool) -> None:
 
 
 @kernel
-def _teachers_word(learner: Learner, skill: int) -> float:
+def _overridden_chance(learner: Learner, skill: int) -> float:
     return _TEACHER_SURE if status_of(learner, skill) >= MASTERED else LEARNED_ELSEWHERE
 
 
 @kernel
-def _take_word(learner: Learner, skill: int) -> Chances:
-    """At the first answer after an override, the word becomes what both runs go on from."""
+def _end_override(learner: Learner, skill: int) -> Chances:
+    """At the first answer after an override, both runs start from the teacher's verdict."""
     trace, known = learner.traces[skill], status_of(learner, skill) >= MASTERED
     trace.shown, trace.strength = TWO_ITEMS * known, max(trace.strength, int(known))
     learner.flags[skill] ^= VOUCHED
-    return Chances(_teachers_word(learner, skill), _teachers_word(learner, skill))
+    return Chances(_overridden_chance(learner, skill), _overridden_chance(learner, skill))
 
 
 @kernel
@@ -295,8 +296,8 @@ def credit_prerequisites(belief: Belief, learner: Learner, skill: int) -> None:
 
 
 @kernel
-def begin_again(belief: Belief, assessor: Assessor, learner: Learner, scope: Bools) -> None:
-    """For a new assessment that must start from the prior: make the present the arrival.
+def reset_evidence(assessor: Assessor, learner: Learner, scope: Bools) -> None:
+    """Clear the evidence within `scope`, so that a new assessment starts from the prior.
 
     What the learner's own answers have shown of a skill is kept, in the run from "lacked it".
     """
@@ -312,7 +313,7 @@ def begin_again(belief: Belief, assessor: Assessor, learner: Learner, scope: Boo
 
 
 @kernel
-def adopt(belief: Belief, learner: Learner, threshold: float) -> None:
+def initialise_belief(belief: Belief, learner: Learner, threshold: float) -> None:
     """Form the belief about a learner whose state has none, from each skill's latest outcomes.
 
     A skill whose BKT mastery meets the threshold stays mastered, unless that rests on one answer or
@@ -338,7 +339,7 @@ def adopt(belief: Belief, learner: Learner, threshold: float) -> None:
                 trace.strength = 1
                 set_status(learner, variable, MASTERED)
             store_chances(trace, chances)
-            trace.time = min(max(header.time, 0.0), 2.0**32 - 1)
+            trace.time = whole_seconds(header)
         if not header.questions:
             learner.evidence[variable] = evidence
 
@@ -356,7 +357,7 @@ def _product_of_chances(
             _recall(learner, skill, own_stability(belief, learner), belief.memories[skill])
             chance = _knowledge(belief.memories[skill], marginal(assessor, skill))[0]
             if learner.flags[skill] & VOUCHED:
-                chance = _teachers_word(learner, skill)
+                chance = _overridden_chance(learner, skill)
             belief.chances[skill] = max(chance, 1e-3)
             product *= belief.chances[skill]
     return product

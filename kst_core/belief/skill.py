@@ -61,7 +61,7 @@ class Step(NamedTuple):
 
 @kernel
 def stored_chances(trace: Row) -> Chances:
-    """As they were just after the skill's latest answer."""
+    """The chances of knowing the skill, as they were just after its latest answer."""
     if not trace.attempts:
         return Chances(LEARNED_ELSEWHERE, 1.0)
     return Chances(divide(trace.if_lacked, _CERTAIN), divide(trace.if_knew, _CERTAIN))

@@ -3,6 +3,7 @@
 A kernel is a function over numbers and arrays that numba turns into machine code.
 
     jit          the decorators that make a kernel, and the cache of machine code
+    linking      compiling a kernel as a part of its caller
     box          passing a named tuple of arrays as one pointer
     scratch      which of those arrays kernels may write to
     simd         several floats that are computed as one

@@ -15,7 +15,6 @@ from kst_core.state.ledger import (
     AMEND,
     DETAILED,
     ENTRY,
-    FINGERPRINT_BYTES,
     HANDOVER,
     IDENTITY_BYTES,
     IMPORTED,
@@ -27,6 +26,7 @@ from kst_core.state.ledger import (
     VOID,
     Details,
     Entries,
+    stored_fingerprint,
 )
 from kst_core.state.timeline import timeline
 
@@ -147,11 +147,11 @@ class Draft:
         return entry
 
     def _seq_of_target(self, event: Fields) -> int:
-        """The target may have been sent under any id that is now this learner's."""
+        """The `seq` of a correction's target, sent under any id that is now this learner's."""
         rows, target = self.entries.rows, event["target"]
         sender = event["relay"].event.learner_id if "relay" in event else self.learner_id
         for learner_id in sender, self.learner_id, *self.members:
-            wanted = int.from_bytes(fingerprint(learner_id, target)[:FINGERPRINT_BYTES], "little")
+            wanted = stored_fingerprint(fingerprint(learner_id, target))
             for seq, kind in rows[rows["fingerprint"] == wanted][["seq", "kind"]].tolist():
                 if event["type"] == "amend" and kind != RESPONSE:
                     hint = "; to amend it again, name the answer" * (kind == AMEND)
@@ -181,7 +181,7 @@ class Draft:
         return Taken(entry, transfer)
 
     def _absorb(self, transfer: Relay, entry: bytes) -> Taken:
-        """Anyone who can write to the log can write a transfer, so its rows are not trusted."""
+        """Add a transfer's entries, with checks: any producer could have written them."""
         whole = len(transfer.entries) - len(transfer.entries) % ENTRY.itemsize
         rows = Entries.unpacked(transfer.entries[:whole], {}).rows
         new = ~np.isin(rows["fingerprint"], self.entries.rows["fingerprint"])
@@ -203,7 +203,11 @@ class Draft:
         return transfer.model_copy(update={"learner_id": into, "newest": newest})
 
     def _close_circle(self, event: Fields, entry: bytes) -> Taken:
-        """The newest merge of a circle gives way. An older one goes round once more meanwhile."""
+        """Take back a transfer that has gone round a circle of merges.
+
+        The circle's newest merge is the one to be refused. An older one's transfer goes round once
+        more meanwhile.
+        """
         if not self.into:
             raise Rejection("circular_merge", "from_learner: the merge would close a circle")
         transfer: Relay = event["relay"]
@@ -222,8 +226,11 @@ class Draft:
 
 
 def _with_own_times(rows: Rows) -> Rows:
-    """In another ledger, the order of arrival is lost. So an entry that stood by it keeps its
-    record's time, unless an earlier time follows."""
+    """Give each entry a time of its own, for a ledger in which its order of arrival is lost.
+
+    An entry that was placed by arrival keeps its record's time, or takes an earlier one that
+    follows it.
+    """
     timed = rows["time"] != 0
     rows["time"][timed] = np.minimum.accumulate(rows["time"][timed][::-1])[::-1]
     rows["flags"] &= ~np.uint16(UNTIMED)

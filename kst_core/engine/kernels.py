@@ -22,7 +22,14 @@ from kst_core.engine.mentions import (
     mention_placement,
     note_flags,
 )
-from kst_core.engine.refold import NO_BOOKMARK, Job, can_wait, count_updates, fold_again, upsets
+from kst_core.engine.refold import (
+    NO_BOOKMARK,
+    Job,
+    can_wait,
+    count_updates,
+    fold_again,
+    needs_refold,
+)
 from kst_core.engine.tables import RESULT, Tables, group_row
 from kst_core.engine.transition import mastery_of, transition
 from kst_core.kst.assessment import expect_level, marginal, observe, place, place_in
@@ -120,7 +127,7 @@ def fold(
             result.first_mention = mentioned
             if entry.kind != RESPONSE or entry.flags & IMPORTED:
                 bookmark = NO_BOOKMARK
-            if tables.logic == 1 or not upsets(entry, latest):
+            if tables.logic == 1 or not needs_refold(entry, latest):
                 new_states = _with_room(new_states, written + largest_size(learner, 1))
                 mentioned += _apply(
                     tables, job, n, mentions[mentioned:], new_states[written:], silent

@@ -36,7 +36,11 @@ def load_details(tables: Tables, entry: Row, details: Rows) -> None:
 
 @kernel
 def note_flags(tables: Tables) -> None:
-    """Before an event. Subscribers have no status yet for a skill that has just been renamed."""
+    """Keep the flags from before an event, to see which statuses it changes.
+
+    A skill that has just been renamed counts as locked, since subscribers have no status for its
+    new id.
+    """
     learner = tables.learner
     for variable in range(len(learner.flags)):
         tables.flags_before[variable] = learner.flags[variable]
@@ -47,7 +51,7 @@ def note_flags(tables: Tables) -> None:
 
 @kernel
 def mention_changes(tables: Tables, event: int, mentions: Rows, everything: bool) -> int:
-    """This and the next two fill `mentions` from its beginning, and return how many rows."""
+    """List the skills whose status has changed, or all. Returns how many rows that fills."""
     learner, count = tables.learner, 0
     for skill in range(tables.skills):
         if everything or (tables.flags_before[skill] ^ learner.flags[skill]) > OWN_FLAGS:

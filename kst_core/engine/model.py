@@ -152,7 +152,7 @@ class Model:
             model.parameters = None
 
     def for_learner(self, learner_id: str) -> "Model":
-        """That of the learner's arm, if an experiment runs."""
+        """The model of the learner's arm if an experiment runs, and otherwise this one."""
         experiment = self.course.experiment
         return self.arms[experiment.arm_of(learner_id)] if experiment else self
 
@@ -162,7 +162,7 @@ class Model:
 
     @property
     def workspace(self) -> "Workspace":
-        """The calling thread's."""
+        """The calling thread's workspace."""
         if not hasattr(self._threads, "workspace"):
             self._threads.workspace = Workspace(self.tables, self._skill_indexes)
         workspace: Workspace = self._threads.workspace

@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from kst_core.belief.knowledge import (
-    due_time,
-)
+from kst_core.belief.knowledge import due_time
 from kst_core.compiled.jit import kernel
 from kst_core.engine.tables import Tables, group_row
 from kst_core.practice.allowed import has_filter, is_open, skip_rank
@@ -53,7 +51,7 @@ def recommend(tables: Tables, ready: int, sheet: int, result: Row) -> None:
         if ranked[0] != NO_ITEM and skip_rank(curriculum.pools.allowance, learner, ranked[0]):
             _look_further(tables, finished, result)
         blocked = finished and _is_blocked(tables)
-        result.goal_completed = finished and not blocked and _is_news(tables)
+        result.goal_completed = finished and not blocked and _is_new_completion(tables)
         idle = ranked[0] == NO_ITEM and next_step == NO_ITEM
         header.phase = (BLOCKED if blocked else COMPLETE) if idle else PRACTICE
     if next_step != NO_ITEM:  # the steps of a problem stay together
@@ -93,7 +91,7 @@ def _has_items(tables: Tables, skill: int) -> bool:
 
 @kernel
 def _look_further(tables: Tables, finished: bool, result: Row) -> None:
-    """All that the policy would ask has been skipped. Take what a worksheet would go on with."""
+    """When all that the policy would ask was skipped, take a worksheet's next item instead."""
     if finished:
         result.ranked[0] = NO_ITEM
     elif _fill(tables, NO_ITEM, 1):
@@ -125,7 +123,7 @@ def _is_blocked(tables: Tables) -> bool:
 
 
 @kernel
-def _is_news(tables: Tables) -> bool:
+def _is_new_completion(tables: Tables) -> bool:
     """Whether to announce a completion: not after a mere lapse, but again after a new skill."""
     learner, newest = tables.learner, 0
     with_goal = has_goal(learner.flags)

@@ -76,7 +76,7 @@ NO_BOOKMARK = Bookmark(0, 0, 0, False)
 
 
 @kernel
-def upsets(entry: Row, latest: float) -> bool:
+def needs_refold(entry: Row, latest: float) -> bool:
     """Whether the entry does more than add to the end of a timeline that has reached `latest`."""
     time = 0.0 if entry.flags & READ else own_time(entry)
     return bool(entry.kind >= RESET or entry.flags & IMPORTED or (time != 0 and time < latest))
@@ -92,7 +92,7 @@ def can_wait(entry: Row, following: Row, latest: float) -> bool:
     if entry.flags & IMPORTED:
         return True
     both = _is_backfill(entry) and _is_backfill(following)
-    return bool(both and following.time >= entry.time and upsets(following, latest))
+    return bool(both and following.time >= entry.time and needs_refold(following, latest))
 
 
 @kernel
@@ -202,7 +202,7 @@ def _prepare(tables: Tables, row: Row) -> bool:
 
 @kernel
 def _is_in_place(bookmark: Bookmark, chain: Indexes, line: Timeline) -> bool:
-    """Whether no answer has come before it since."""
+    """Whether the bookmark still holds: no answer has been placed before it since."""
     length = bookmark.length
     return bool(0 < length <= len(line.rows) and chain[line.sources[length - 1]] == bookmark.entry)
 
@@ -217,7 +217,7 @@ def _begin_with_nothing(tables: Tables, ledger: Rows) -> None:
 
 @kernel
 def _keeps_goal(ledger: Rows) -> bool:
-    """Format 1 had no goals in its history, so such a goal is only in the state."""
+    """Whether to keep the state's goal. One that was set under format 1 is in no entry."""
     for n in range(len(ledger)):
         if ledger[n].flags & SET_GOAL or ledger[n].kind == RESET or ledger[n].kind == HANDOVER:
             return False

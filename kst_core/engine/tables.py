@@ -4,20 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kst_core.belief.knowledge import (
-    Belief,
-)
+from kst_core.belief.knowledge import Belief
 from kst_core.bkt.update import Tracer
 from kst_core.compiled.jit import Bools, Bytes, Floats, Ints, Rows, kernel
 from kst_core.compiled.scratch import Scratch
-from kst_core.kst.assessment import (
-    Assessor,
-)
+from kst_core.kst.assessment import Assessor
 from kst_core.practice.curriculum import RANKED, Curriculum
 from kst_core.predict.layer import Predictor
-from kst_core.state.fields import (
-    Learner,
-)
+from kst_core.state.fields import Learner
 from kst_core.structure.layout import ItemMap, Numbering
 
 RESULT = np.dtype(
@@ -51,7 +45,7 @@ class Tables(NamedTuple):
         version: 1 + the model's, as a state keeps it.
         arm: the key of the experiment's arm whose settings these are, or 0.
         skills: how many the course has. They are the first variables.
-        renamed_in: (skills,) the version, likewise, that gave each a new id, or 0.
+        renamed_in: (skills,) 1 + the version that gave each a new id, or 0.
         groups: GROUP rows in order of key: the row of `tracer.init` for each learner group.
         learner: whoever is being worked on.
         goal: (variables,) the goal of the event in hand, if it sets one.
@@ -85,7 +79,7 @@ class Tables(NamedTuple):
 
 @kernel
 def group_row(tables: Tables) -> int:
-    """The learner's. A group that the parameters do not have counts as none, which is row 0."""
+    """The learner's row of `tracer.init`. It is 0 for a group that the parameters lack."""
     groups, key = tables.groups, tables.learner.header[0].group
     low, high = 0, len(groups)
     while low < high:

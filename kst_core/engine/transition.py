@@ -4,11 +4,11 @@ import numpy as np
 
 from kst_core.belief.knowledge import (
     Answer,
-    adopt,
-    begin_again,
     believe,
     hardest_shown,
+    initialise_belief,
     override,
+    reset_evidence,
     take_answer,
 )
 from kst_core.bkt.tracing import trace_answer
@@ -80,7 +80,7 @@ def transition(
     note_event(tables, entry)
     newly_believed = not header.believed
     if newly_believed:
-        adopt(tables.belief, learner, tables.curriculum.settings.mastery)
+        initialise_belief(tables.belief, learner, tables.curriculum.settings.mastery)
         _keep_placement(tables)
     if newly_believed and not header.touched:  # so that a first answer needs no start before it
         judge_open(tables.curriculum.settings, tables.belief, tables.curriculum.planner, learner)
@@ -97,7 +97,7 @@ def transition(
     expect_level(assessor, header)
     if begin_assessment(tables, entry.flags) and assessor.plain:
         find_scope(tables.curriculum, learner)
-        begin_again(tables.belief, assessor, learner, tables.curriculum.scope)
+        reset_evidence(assessor, learner, tables.curriculum.scope)
     assessing = header.phase == ASSESSMENT and not entry.flags & BACKFILL
 
     # 2. Update the belief.
@@ -166,7 +166,7 @@ def read_now(
 
 @kernel
 def mastery_of(tables: Tables, skill: int, group: int) -> float:
-    """BKT's."""
+    """The learner's textbook BKT mastery of a skill."""
     learner = tables.learner
     touched = learner.flags[skill] & TOUCHED
     return logistic(learner.traces[skill].mastery if touched else tables.tracer.init[group, skill])
@@ -186,7 +186,7 @@ def note_event(tables: Tables, entry: Row) -> None:
 
 @kernel
 def begin_assessment(tables: Tables, flags: int) -> bool:
-    """Begin one if the event asks for it. True if it follows an earlier one, or practice."""
+    """Begin an assessment if the event asks for one. True if it is not the learner's first."""
     header, again = tables.learner.header[0], False
     if not tables.assessor.max_questions:
         header.phase, header.questions = max(header.phase, PRACTICE), 0
@@ -243,7 +243,7 @@ def assess(tables: Tables, result: Row, rank: bool) -> None:
 
 @kernel
 def report_beliefs(tables: Tables, updates: Rows) -> None:
-    """A skill that the course no longer has is locked, and has no prerequisites."""
+    """Fill in each update's `p_known` and status. A skill that the course has lost is locked."""
     for n in range(len(updates)):
         update, skill = updates[n], updates[n].skill
         update.p_known = update.kst_probability = marginal(tables.assessor, skill)

@@ -31,5 +31,5 @@ def places(answers: Answers, seed: int) -> Ints:
 
 
 def count_learners(answers: Answers) -> int:
-    """Those who have answers."""
+    """How many learners have answers."""
     return int(np.count_nonzero(answers.learner[1:] != answers.learner[:-1])) + (len(answers) > 0)

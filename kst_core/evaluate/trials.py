@@ -16,7 +16,7 @@ from kst_core.course import Course
 from kst_core.errors import TutorError
 from kst_core.evaluate.history import first_meetings, place_in_run, run_starts
 from kst_core.evaluate.split import count_learners, places
-from kst_core.fit import DEFAULTS, fit_predictions, has_structure
+from kst_core.fit import DEFAULTS, fit_predictions, uses_kst
 from kst_core.kst.parameters import KstParameters
 from kst_core.parameters import Parameters
 from kst_core.predict.offline import predictions
@@ -153,7 +153,7 @@ def _run(
     kst: bool,
 ) -> Trial:
     """Fill in each fold, from a fit on its training answers."""
-    folds, kst = int(trial.fold.max()) + 1, kst and has_structure(course) and not options.plain
+    folds, kst = int(trial.fold.max()) + 1, kst and uses_kst(course) and not options.plain
     for fold in range(folds):
         fitted = training(fold)
         parameters = fit_predictions(course, fitted, options, None, None if folds > 1 else progress)
@@ -182,7 +182,7 @@ def _predict(
     p_correct = predictions(course, parameters, answers) if parameters.predictor else p_bkt
     trial.p_correct[wanted], trial.p_bkt[wanted] = p_correct[scored], p_bkt[scored]
     trial.p_base[wanted] = base_rate
-    if kst and has_structure(course):
+    if kst and uses_kst(course):
         most = _KST_ANSWERS // (int(trial.fold.max()) + 1)
         trial.p_kst[wanted] = _kst_predictions(course, parameters.kst, answers, most)[scored]
 

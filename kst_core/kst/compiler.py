@@ -7,11 +7,10 @@ A list of states becomes a decision diagram.
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import lru_cache, reduce
-from operator import or_
 
 from kst_core.errors import TutorError
 from kst_core.kst.rules import Rule, elimination_tree, least_needed_first, limit_width, min_fill
-from kst_core.structure.prerequisites import Edge, condensation
+from kst_core.structure.prerequisites import union_over_paths
 
 ZERO, ONE, LEAF = range(3)  # node numbers; leaf n is node LEAF + n
 
@@ -177,8 +176,8 @@ class _Contexts:
             elif len(clauses) > 1:
                 self._add([{head: 0}, *(dict.fromkeys(clause, 1) for clause in clauses)])
         edges = [(r.head, need) for r in rules if len(r.clauses) == 1 for need in r.clauses[0]]
-        self.effects[0] = _union_over_paths(((need, head) for head, need in edges), self.effects[0])
-        self.effects[1] = _union_over_paths(edges, self.effects[1])
+        self.effects[0] = union_over_paths(((need, head) for head, need in edges), self.effects[0])
+        self.effects[1] = union_over_paths(edges, self.effects[1])
 
     def _add(self, terms: list[dict[int, int]]) -> None:
         field = (2 << len(terms)) - 1 << self.bits
@@ -206,16 +205,6 @@ class _Contexts:
         if self.satisfied and (context & ~self.satisfied) + self.lowest & self.satisfied & ~context:
             return None
         return context
-
-
-def _union_over_paths(edges: Iterable[Edge], marks: Sequence[int]) -> list[int]:
-    """For each variable, the union of its mask and the masks of all that it has a path to."""
-    gathered = list(marks)
-    for group, targets in condensation(edges):
-        union = reduce(or_, (gathered[variable] for variable in (*group, *targets)))
-        for variable in group:
-            gathered[variable] = union
-    return gathered
 
 
 def _search(

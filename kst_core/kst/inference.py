@@ -121,7 +121,7 @@ def find_marginal(distribution: StateDistribution, variable: int) -> float:
 
 @kernel
 def _changed(evidence: Floats, before: Floats, count: int) -> tuple[int, int]:
-    """The span in which the two differ. Unlike a search, this compares several at once."""
+    """The span in which the two arrays differ. It has no early exit, so that it vectorises."""
     first, end = count, 0
     for n in range(count):
         differs = evidence[n] != before[n]

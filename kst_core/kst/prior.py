@@ -49,7 +49,7 @@ class Prior:
 
     @property
     def has_every_level(self) -> bool:
-        """Then each level stands for its REACH. A parameter file can have fewer."""
+        """Whether each level has learners, and so stands for its REACH. A file can have fewer."""
         return bool(self.shares.all())
 
 
@@ -99,7 +99,7 @@ def has_shifts(course: Course, structure: Structure) -> bool:
 
 
 def graded_prior(structure: Structure, states: Floats | None) -> Prior:
-    """Equal shares of all levels."""
+    """The prior of equally likely ability levels, each with more of the course than the last."""
     if structure.levels is None:
         positions, slope = _positions(_spring_rank(structure)), _SLOPE_BY_GRAPH
     else:
@@ -157,7 +157,7 @@ def _positions(keys: Floats) -> Floats:
 
 
 def _padded(abilities: Floats, shares: Floats) -> tuple[Floats, Floats]:
-    """With further levels that no learner has."""
+    """The levels, filled up to LEVELS with ones that no learner has."""
     unused = np.zeros(LEVELS - len(abilities))
     return np.append(abilities, unused), np.append(shares, unused)
 

@@ -66,7 +66,7 @@ def has_filter(learner: Learner) -> bool:
 
 @kernel
 def apply_filter(allowance: Allowance, learner: Learner) -> None:
-    """For a learner who has a filter. A school's learners share one, so it is mostly in place."""
+    """Fill `barred` for a learner's tag filter, unless it is that of the last learner too."""
     header = learner.header[0]
     required, excluded = learner.required[: header.required], learner.excluded[: header.excluded]
     changed = _note(required, allowance.filter)

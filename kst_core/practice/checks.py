@@ -6,14 +6,7 @@ import math
 from kst_core.belief.knowledge import Belief
 from kst_core.compiled.jit import kernel
 from kst_core.compiled.splitmix import noise
-from kst_core.practice.curriculum import (
-    CONFIRM,
-    DOUBTED,
-    NEW,
-    PREREQUISITE,
-    STARTED,
-    Curriculum,
-)
+from kst_core.practice.curriculum import CONFIRM, DOUBTED, NEW, PREREQUISITE, STARTED, Curriculum
 from kst_core.practice.ready import (
     NO_ITEMS,
     ONE_CLAUSE,
@@ -21,12 +14,7 @@ from kst_core.practice.ready import (
     add_prerequisites,
     walk_prerequisites,
 )
-from kst_core.practice.status import (
-    answers_since,
-    had_to_learn,
-    right_in_a_row,
-    tries_at,
-)
+from kst_core.practice.status import answers_since, had_to_learn, right_in_a_row, tries_at
 from kst_core.ranking import Rank, enter, has_room_for
 from kst_core.state.fields import (
     GOAL,

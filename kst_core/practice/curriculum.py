@@ -8,25 +8,12 @@ from kst_core import limits
 from kst_core.compiled.jit import Bools, Floats, Ints, Rows, kernel
 from kst_core.compiled.scratch import Scratch
 from kst_core.course import Course, Practice
-from kst_core.practice.items import (
-    ItemPools,
-    build_item_pools,
-)
-from kst_core.practice.ready import (
-    ANY,
-    Planner,
-    build_planner,
-    has_goal,
-    walk_prerequisites,
-)
+from kst_core.practice.items import ItemPools, build_item_pools
+from kst_core.practice.ready import ANY, Planner, build_planner, has_goal, walk_prerequisites
 from kst_core.practice.status import settings_row
 from kst_core.predict.layer import Predictor
 from kst_core.ranking import PLACE
-from kst_core.state.fields import (
-    GOAL,
-    RECENT,
-    Learner,
-)
+from kst_core.state.fields import GOAL, RECENT, Learner
 from kst_core.structure.layout import Layout
 from kst_core.structure.states import Structure
 

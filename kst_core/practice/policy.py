@@ -32,11 +32,7 @@ from kst_core.practice.items import (
     has_fit_item,
     offer,
 )
-from kst_core.practice.ready import (
-    NO_ITEMS,
-    find_ready,
-    has_goal,
-)
+from kst_core.practice.ready import NO_ITEMS, find_ready, has_goal
 from kst_core.practice.status import answers_since, had_to_learn, tries_at
 from kst_core.predict.layer import Predictor
 from kst_core.ranking import Rank, clear, enter, has_room_for
@@ -100,7 +96,7 @@ def choose(
         finished = not rank_spot_checks(curriculum, belief, learner, with_goal)
 
     # 3. The reviews, and then items for the best of all these skills.
-    _rank_reviews(curriculum, belief, learner, with_goal)
+    _rank_reviews(curriculum, belief, learner)
     return Choice(_rank_items(curriculum, predictor, learner, group, ranked), finished)
 
 
@@ -139,9 +135,7 @@ def _rank_ready(
 
 
 @kernel
-def _rank_reviews(
-    curriculum: Curriculum, belief: Belief, learner: Learner, with_goal: bool
-) -> None:
+def _rank_reviews(curriculum: Curriculum, belief: Belief, learner: Learner) -> None:
     """Shortlist the due skills, the least sure first. They take every `review_every`th question.
 
     A known skill that has just been missed in practice is asked again at once.

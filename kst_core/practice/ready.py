@@ -147,7 +147,7 @@ def _find_held(planner: Planner) -> int:
 
 @kernel
 def _mark_held_again(planner: Planner) -> None:
-    """Most answers leave the known skills as they were, and then the last result stands."""
+    """Run `mark_held`, or reuse its last result if the known skills are the same."""
     status, given, held, changed = planner.status, planner.given, planner.held, False
     for skill in range(len(status)):
         both = status[skill] | planner.earned[skill] << 2

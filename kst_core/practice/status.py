@@ -164,13 +164,13 @@ def tries_at(learner: Learner, skill: int) -> int:
 
 @kernel
 def had_to_learn(learner: Learner, skill: int) -> bool:
-    """For a touched skill."""
+    """Whether the skill has had a wrong answer. It must be a touched one."""
     return bool(learner.traces[skill].rights < learner.traces[skill].attempts)
 
 
 @kernel
 def right_in_a_row(learner: Learner, skill: int) -> int:
-    """Up to the eight outcomes that a trace keeps."""
+    """The skill's latest right answers in a row, up to the eight outcomes that a trace keeps."""
     outcomes, run = learner.traces[skill].outcomes if learner.flags[skill] & TOUCHED else 0, 0
     while np.int64(outcomes) >> run & 1:
         run += 1
@@ -179,7 +179,7 @@ def right_in_a_row(learner: Learner, skill: int) -> int:
 
 @kernel
 def answers_since(learner: Learner, skill: int) -> int:
-    """Since the skill's latest. One that has none counts as long ago."""
+    """The answers since the skill's latest one. A skill that has none counts as long ago."""
     if not learner.flags[skill] & TOUCHED:
         return 0xFFFF
     return int((np.int64(learner.header[0].answers) - learner.traces[skill].last) & 0xFFFF)

@@ -24,7 +24,7 @@ _DECIMALS = 4
 
 
 def fit_layer(course: Course, parameters: Parameters, answers: Answers) -> PredictorParameters:
-    """Needs at least one answer."""
+    """Fit the layer's regression and trees. It needs at least one answer."""
     answers, offline = _sample(answers), OfflinePredictor(course, parameters)
     layout = offline.layout
     item = layout_items(course, layout, answers)

@@ -110,7 +110,7 @@ def remember(predictor: Predictor, learner: Learner, item: int, right: bool) -> 
 
 @kernel
 def absorb(predictor: Predictor, learner: Learner, item: int, right: bool) -> None:
-    """Take in an answer, after `trace_answer`. With no fit too: a later one will read the state."""
+    """Take in an answer, after `trace_answer`. Without a fit too, since one may come later."""
     update_statistics(predictor.shares, predictor.items, learner, item, right)
 
 

@@ -18,7 +18,6 @@ from kst_core.state.codec import header_reader, new_state
 from kst_core.state.fields import MASTERED
 from kst_core.state.ledger import (
     BACKFILL,
-    COUNTED,
     IMPORTED,
     OVERRIDE,
     RESPONSE,
@@ -26,6 +25,7 @@ from kst_core.state.ledger import (
     SKIP,
     START,
     Entries,
+    is_counted_answer,
 )
 from kst_core.state.timeline import timeline
 
@@ -63,7 +63,7 @@ def outcomes(model: Model, subjects: Sequence[Subject]) -> Floats:
     rows, owner = rows[understood], owner[understood]
     past = rows["seq"] <= np.array([subject.before for subject in subjects])[owner]
     live = ~past & (rows["flags"] & (BACKFILL | IMPORTED) == 0) & (rows["kind"] <= SKIP)
-    answers = (rows["kind"] == RESPONSE) & (rows["flags"] & COUNTED != 0)
+    answers = is_counted_answer(rows)
     asked = live & answers
 
     def total(events: Indexes | Bools, weights: Floats | None = None) -> Floats:

@@ -7,14 +7,7 @@ import numpy as np
 from typing_extensions import TypedDict
 
 from kst_core.belief.own_rates import count_events, own_rates
-from kst_core.belief.skill import (
-    LEARNED_ELSEWHERE,
-    Chances,
-    Rates,
-    learn_after,
-    mix,
-    step_skill,
-)
+from kst_core.belief.skill import LEARNED_ELSEWHERE, Chances, Rates, learn_after, mix, step_skill
 from kst_core.compiled.jit import Rows, kernel
 from kst_core.course import Course
 from kst_core.engine.model import INITIAL_LOG_ODDS
@@ -65,7 +58,7 @@ class SkillFigures(TypedDict):
 
 
 def skill_figures(course: Course, fitted: Parameters, history: History) -> dict[str, SkillFigures]:
-    """`fitted` comes from `fit_bkt` on the history's answers."""
+    """Each skill's figures. `fitted` comes from `fit_bkt` on the history's answers."""
     unseen = {"answers": 0, "learners": 0, "standard_errors": {}, "at_bound": []}
     figures, (least, most) = {}, (1 / (1 + math.exp(-odds)) for odds in INITIAL_LOG_ODDS)
     for skill, curve in zip(course.skills, _learning_curves(history), strict=True):

@@ -25,7 +25,7 @@ GOAL = 8
 OWN_FLAGS = 15
 _STATUS_SHIFT = 4
 
-TWO_ITEMS = 255
+TWO_ITEMS = 255  # a trace's `shown`, once two different items have been answered right
 RECENT = 4
 NO_ITEM = -1
 REMEMBERED_ITEMS = 64
@@ -47,7 +47,7 @@ HEADER = np.dtype(
         ("recent", "<i4", (RECENT,)),  # the items last answered, newest first
         ("group", "<u4"),  # the key of the group that was last named, or 0
         ("time", "<f8"),  # of the latest event that had one, in epoch seconds, or 0
-        ("believed", "u1"),  # whether the belief has been formed, which the rest is part of
+        ("believed", "u1"),  # whether the belief has been formed. Format 1 had none
         ("has_level", "u1"),
         ("level", "<f4"),  # the learner's own, as a hint
         ("checks", "<u2"),  # spot checks passed since one failed
@@ -61,10 +61,10 @@ HEADER = np.dtype(
         ("unfolded", "<u4"),  # how many of the `seq` events are corrections, or undone by one
         ("version", "<u4"),  # 1 + the model's at the latest event, or 0 if that is unknown
         ("merged", "u1"),  # into another learner, who has all the events now
-        ("required", "u1"),  # how many entries these three arrays of the learner have
+        ("required", "u1"),  # this and the next two: the lengths of `Learner`'s lists
         ("excluded", "u1"),
         ("skips", "u1"),
-        ("skips_last", "u1"),  # for so many more answers
+        ("skips_last", "u1"),  # the answers for which the skipped items still stay skipped
         ("arm", "<u4"),  # the key of the last arm of an experiment that an event came under, or 0
         ("before_arm", "<u4"),  # the `seq` just before the first such event
     ]

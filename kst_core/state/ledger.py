@@ -11,7 +11,7 @@ from zlib import crc32
 import numpy as np
 from typing_extensions import TypedDict
 
-from kst_core.compiled.jit import Rows
+from kst_core.compiled.jit import Bools, Rows
 
 # An entry's kind. The first five happen at a time. The others are corrections.
 RESPONSE, START, SKIP, OVERRIDE, RESET, AMEND, VOID, VOID_ITEM, MERGE, HANDOVER, REFOLD = range(11)
@@ -112,6 +112,16 @@ class Entries(NamedTuple):
 
 
 NO_ENTRIES = Entries(np.empty(0, ENTRY), {})
+
+
+def stored_fingerprint(fingerprint: bytes) -> int:
+    """An event's fingerprint as an entry's field has it."""
+    return int.from_bytes(fingerprint[:FINGERPRINT_BYTES], "little")
+
+
+def is_counted_answer(rows: Rows) -> Bools:
+    counted: Bools = (rows["kind"] == RESPONSE) & (rows["flags"] & COUNTED != 0)
+    return counted
 
 
 def group_key(group: str) -> int:

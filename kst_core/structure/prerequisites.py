@@ -12,6 +12,8 @@ With `add` requiring either `[compare]` or `[parts, lcm]`, its edges are:
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 import numpy as np
@@ -170,3 +172,13 @@ def condensation(edges: Iterable[Edge]) -> Iterator[tuple[list[int], list[int]]]
     for skill, needed in edges:
         targets[least[skill]].add(least[needed])
     return ((group, sorted(targets[group[0]] - {group[0]})) for group in groups)
+
+
+def union_over_paths(edges: Iterable[Edge], masks: Sequence[int]) -> list[int]:
+    """For each skill, the union of its mask and the masks of all that it has a path to."""
+    gathered = list(masks)
+    for group, targets in condensation(edges):
+        union = reduce(or_, (gathered[skill] for skill in (*group, *targets)))
+        for skill in group:
+            gathered[skill] = union
+    return gathered

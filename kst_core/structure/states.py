@@ -18,6 +18,7 @@ from kst_core.structure.prerequisites import (
     condensation,
     mark_fringes,
     shrink_to_state,
+    union_over_paths,
 )
 
 _MOST_ATOMS = 32  # for each skill. Leaving out the larger ones can only make practice more careful
@@ -84,11 +85,7 @@ class Structure:
         edges = edges_of(reduce(or_, clauses) for clauses in self.effective_clauses)
         counts = []
         for pairs in edges, [(need, skill) for skill, need in edges]:
-            reached = [1 << skill for skill in range(self.size)]
-            for group, targets in condensation(pairs):
-                union = reduce(or_, (reached[skill] for skill in (*group, *targets)))
-                for skill in group:
-                    reached[skill] = union
+            reached = union_over_paths(pairs, [1 << skill for skill in range(self.size)])
             counts.append(np.array([skills.bit_count() - 1.0 for skills in reached]))
         return counts[0], counts[1]
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from kst_core.answers import Answers
 from kst_core.course import Course
-from kst_core.state.ledger import COUNTED, ENTRY, RESPONSE, RIGHT
+from kst_core.state.ledger import ENTRY, RESPONSE, RIGHT, is_counted_answer
 from kst_core.state.timeline import timeline
 from kst_core.structure.layout import Inventory, ints
 from streams.sampling import LearnerSample
@@ -57,7 +57,7 @@ class Sample:
         for learner, entries in sorted(self._sample.learners.items()):
             rows = np.frombuffer(entries, ENTRY)
             rows = timeline(rows.take(np.unique(rows["seq"], return_index=True)[1])).rows
-            counted = (rows["kind"] == RESPONSE) & (rows["flags"] & COUNTED != 0)
+            counted = is_counted_answer(rows)
             if (counted := counted & (self._item_at.take(rows["item"], mode="clip") >= 0)).any():
                 timelines[learner] = rows.compress(counted).tobytes()
         rows = np.frombuffer(b"".join(timelines.values()), ENTRY)

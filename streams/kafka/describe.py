@@ -4,11 +4,7 @@ import asyncio
 import time
 from typing import Any, NamedTuple
 
-from aiokafka.errors import (
-    KafkaConnectionError,
-    UnknownTopicOrPartitionError,
-    for_code,
-)
+from aiokafka.errors import KafkaConnectionError, UnknownTopicOrPartitionError, for_code
 from aiokafka.protocol.api import Request, RequestStruct, Response
 from aiokafka.protocol.types import (
     Boolean,

@@ -13,7 +13,7 @@ from kst_core.events import Fields, fingerprint
 from kst_core.files.logs import Log
 from kst_core.files.logs.log import beyond_chance
 from kst_core.grading import score_of
-from kst_core.state.ledger import FINGERPRINT_BYTES, FULL_SCORE, RESPONSE
+from kst_core.state.ledger import FULL_SCORE, RESPONSE, stored_fingerprint
 from kst_core.wording import counted
 from streams.ops.learners import pending_events
 from streams.reads import Rebuilding, home_of, require_migrated
@@ -106,5 +106,4 @@ async def _held(
 def _answer(event: Fields) -> _Answer:
     key = event.get("fingerprint") or fingerprint(event["learner_id"], event["event_id"])
     score = round(score_of(event.get("correct"), event.get("score")) * FULL_SCORE)
-    key = int.from_bytes(key[:FINGERPRINT_BYTES], "little")
-    return _Answer(event["learner_id"], event["item_id"], key, score)
+    return _Answer(event["learner_id"], event["item_id"], stored_fingerprint(key), score)

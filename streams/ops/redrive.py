@@ -19,7 +19,7 @@ from kst_core.progress import Progress
 from kst_core.records import Rejected
 from kst_core.relays import Relay
 from kst_core.state.codec import is_merged
-from kst_core.state.ledger import FINGERPRINT_BYTES, Entries
+from kst_core.state.ledger import Entries, stored_fingerprint
 from streams.archive.blocks import Removed
 from streams.bridges.gateway import Gateway
 from streams.kafka.clients import open_consumer, read_range
@@ -180,7 +180,7 @@ class _Sender:
     async def _was_passed_on(self, course_id: str, learner_id: str, identity: bytes) -> bool:
         """Whether the learner whom this id was merged into has had the event."""
         _, ledger = await self._ledger(course_id, learner_id)
-        return int.from_bytes(identity[:FINGERPRINT_BYTES], "little") in ledger.rows["fingerprint"]
+        return stored_fingerprint(identity) in ledger.rows["fingerprint"]
 
     async def _check_target(self, event: Fields) -> None:
         if not _has_target(event):

@@ -147,7 +147,7 @@ class Batch:
             self._reject(record, why)
 
     def keep_purged(self, new: list[str]) -> None:
-        """The other erasures repeat an earlier one."""
+        """Keep the archive's erasures that are `new`. The others count as skipped."""
         repeats, self.purged = len(self.purged) - len(new), new
         self.counts.update(erasures=-repeats, skipped=repeats)
 

@@ -46,7 +46,7 @@ def decode(value: bytes | None, logic: int = LOGIC) -> Fields | Activation | Rej
     try:
         found: Fields | Activation = _validate(value)
     except ValidationError:
-        return _relayed(value, logic) or _second_look(value, logic)
+        return _relayed(value, logic) or _without_foreign_fields(value, logic)
     if type(found) is dict and logic > 1:
         ids: tuple[Any, ...] = found["event_id"], found["learner_id"], found.get("group")
         if "type" in found:
@@ -87,8 +87,11 @@ def _relayed(value: bytes, logic: int) -> Fields | None:
         return None
 
 
-def _second_look(value: bytes, logic: int) -> Fields | Activation | Rejection:
-    """A platform's own field is no error if it has the name of one of another type of event."""
+def _without_foreign_fields(value: bytes, logic: int) -> Fields | Activation | Rejection:
+    """Decode a record again, without the fields that belong to other types of event.
+
+    A platform may use such a name, as `count`, for a field of its own.
+    """
     try:
         sent = from_json(value)
         own = OWN_FIELDS.get(sent.get("type"), ()) if logic > 1 else ()

@@ -23,14 +23,7 @@ from streams.store.connection import Command, Session
 from streams.store.keys import LIVE
 from streams.store.pages import courses_with
 from streams.store.store import Store
-from streams.store.transaction import (
-    Commit,
-    NewEntries,
-    Query,
-    Snapshot,
-    Transaction,
-    write_fields,
-)
+from streams.store.transaction import Commit, NewEntries, Query, Snapshot, Transaction, write_fields
 from streams.system import System
 
 _FULLEST = 0.9

@@ -18,13 +18,7 @@ import numpy as np
 import orjson
 
 from kst_core.compiled.jit import Indexes, Rows
-from kst_core.state.ledger import (
-    DETAILED,
-    ENTRY,
-    FINGERPRINT_BYTES,
-    IDENTITY_BYTES,
-    Entries,
-)
+from kst_core.state.ledger import DETAILED, ENTRY, FINGERPRINT_BYTES, IDENTITY_BYTES, Entries
 
 _SIZE = ENTRY.itemsize
 _CAPACITY = 32 * _SIZE

@@ -13,7 +13,7 @@ from kst_core.engine.history import history
 from kst_core.engine.model import Model
 from kst_core.engine.reads import standing
 from kst_core.state.fields import INFERRED, LOCKED, STRUGGLING
-from kst_core.state.ledger import COUNTED, RESPONSE, RIGHT
+from kst_core.state.ledger import RIGHT, is_counted_answer
 from kst_core.state.timeline import timeline
 from streams import reads
 from streams.store.keys import state_field
@@ -83,7 +83,7 @@ async def hardest_questions(
     asked, missed = Counter[int](), Counter[int]()
     for learner in learners:
         rows = timeline((await reads.ledger_of(system, model, learner)).rows).rows
-        rows = rows[(rows["kind"] == RESPONSE) & (rows["flags"] & COUNTED != 0)]
+        rows = rows[is_counted_answer(rows)]
         items, first = np.unique(rows["item"], return_index=True)
         asked.update(items.tolist())
         missed.update(items[rows["flags"][first] & RIGHT == 0].tolist())

@@ -10,6 +10,7 @@ from contextlib import asynccontextmanager
 
 from aiokafka import AIOKafkaProducer, ConsumerRecord
 
+from kst_core.errors import TutorError
 from streams.archive.blocks import BLOCK, MANIFEST, Block, Extent, Manifest, Row, pack, unpack
 from streams.archive.scrub import Scrubber
 from streams.kafka.clients import REQUEST_SECONDS, client_options, let_go, read_range
@@ -110,13 +111,25 @@ async def open_writer(system: System, shard: int) -> AsyncIterator[Writer]:
     )
     Cluster.adopt(producer.client)
     try:
+        await _start(producer)
         async with asyncio.timeout(_TRANSACTION_SECONDS):
-            await producer.start()
             await _until_settled(system, shard)
         yield Writer(system, shard, producer, await system.archive.manifest(shard))
     finally:
         await let_go(producer.stop())
         await let_go(producer.client.close())
+
+
+async def _start(producer: AIOKafkaProducer) -> None:
+    try:
+        async with asyncio.timeout(2 * REQUEST_SECONDS):
+            await producer.start()
+    except TimeoutError:
+        raise TutorError(
+            "Kafka names no coordinator for the archive's transactions. With fewer than three "
+            "brokers, lower transaction.state.log.replication.factor and "
+            "transaction.state.log.min.isr to their number. Otherwise try again"
+        ) from None
 
 
 async def _until_settled(system: System, shard: int) -> None:

@@ -8,6 +8,8 @@ import pytest
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
+from streams.local.process import free_port
+from streams.local.servers import kafka_server
 from tests.harness import eventually, own_redis
 from tests.integration.platform import COURSE, answers, assert_mastery_follows
 from tests.ops.test_purge import ADA, BEN, erase, of
@@ -108,3 +110,13 @@ def test_an_erased_learner_stays_so_when_the_marks_topic_is_lost_after_a_purge(d
     send(deployment, of(ADA, 5, 2000))
     assert status(deployment)["counts"]["skipped"] == 5
     assert "No difference" in deployment.run("verify").stdout
+
+
+def test_a_lone_broker_that_cannot_have_transactions_is_told_what_to_set(deployment):
+    port, default = free_port(), {"transaction.state.log.replication.factor": "3"}
+    deployment.enter_context(kafka_server(deployment.folder / "kafka", port, default)).wait_ready()
+    deployment.env["KST_TUTOR_KAFKA"] = f"127.0.0.1:{port}"
+    deployment.publish_course(COURSE)
+    deployment.start_worker()
+    refused = deployment.run("learner", "erase", ADA, "--now", check=False)
+    assert "lower transaction.state.log.replication.factor" in refused.stderr

@@ -26,8 +26,11 @@ def test_nothing_is_lost_or_counted_twice_under_every_kind_of_fault(stack, tmp_p
 
 
 @pytest.mark.slow
-def test_the_checker_notices_when_duplicates_are_applied(stack, tmp_path):
+def test_the_checker_notices_duplicates_that_are_applied_and_an_erasure_that_is_not_purged(
+    stack, tmp_path
+):
     with rigged(stack, tmp_path, workers=1, SABOTAGE="deduplication") as rig:
+        rig.deployment.run("learner", "erase", "élève 49!")
         verdict, _ = run(
             rig, [(Rig.publish_everything_again,)], rate=400, learners=50, purged=False
         )

@@ -165,7 +165,7 @@ async def test_a_slot_migrates_during_a_batch_with_an_erasure(deployment, monkey
         await live.send([answers(1, first=50)[0] | {"learner_id": GONE}, ERASE])
 
         async def begin_and_send(outbox, send=system.publisher.drain):
-            if any(outbox.values()):  # after the batch's read, and before its commit
+            if any(topic.endswith(".mastery") for topic, _ in outbox):  # before the commit
                 migration.begin()
                 sent.append(outbox)
             return await send(outbox)

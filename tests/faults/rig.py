@@ -167,6 +167,11 @@ class Rig:
         ends = self.ends()
         self._await(lambda: self._reached([end + (p < self.homes) for p, end in enumerate(ends)]))
 
+    def await_refit(self):
+        """The other faults can kill every refit that is begun."""
+        read = self.deployment.read
+        self._await(lambda: any(version.get("source") == "refit" for version in read("models", 1)))
+
     def drain(self):
         """Forwards and refits add to the log, so it must be seen to stand still."""
 

@@ -18,11 +18,9 @@ def test_nothing_is_lost_or_counted_twice_under_every_kind_of_fault(stack, tmp_p
     like_others = "read", "computed", "committed", "latest", Rig.purge
     faults = [fault for fault in [*ONCE, *REPEATABLE] if fault[-1] not in like_others]
     with rigged(stack, tmp_path, KST_TUTOR_REFIT_INTERVAL="20") as rig:
-        verdict, totals = run(rig, faults, rate=400, learners=500)
-        models = rig.deployment.read("models", 4)
+        verdict, totals = run(rig, [*faults, (Rig.await_refit,)], rate=400, learners=500)
     assert verdict == Verdict()
     assert all(totals.values()), totals
-    assert any(record.get("source") == "refit" for record in models)
 
 
 @pytest.mark.slow

@@ -10,6 +10,7 @@ const PATIENCE = 20_000;
 export let place = {};
 
 let page, round, timer;
+let fragment; // the one that `place` was read from
 let shown; // when the figures on the page were fetched, how far the stream was `behind`, and their `age`
 let trouble; // why the last round failed
 
@@ -24,7 +25,9 @@ export const link = (changes, className, ...children) => el("a", { href: address
 /** Fill in what the URL left open, without a step for Back. */
 export function settle(changes) {
   place = { ...place, ...changes };
+  if (location.hash !== fragment) return; // the user has just moved on, and `arrive` is about to follow
   history.replaceState(null, "", address({}, Object.keys(place)));
+  fragment = location.hash;
 }
 
 /** Throws once the round that asked is over, so a late answer is never shown in another place. */
@@ -63,7 +66,8 @@ export function start(options) {
 
 function arrive() {
   const before = place;
-  place = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+  fragment = location.hash;
+  place = Object.fromEntries(new URLSearchParams(fragment.slice(1)));
   if (place.token) {
     sessionStorage.setItem("token", place.token);
     settle({ token: undefined });

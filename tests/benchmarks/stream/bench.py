@@ -59,11 +59,11 @@ class Bench:
                 runs.append(drain(worker, events))
         return median(runs)
 
-    def unstarted(self, course):
-        return Worker(self.servers, self.folder, course)
+    def unstarted(self, course, parameters=None):
+        return Worker(self.servers, self.folder, course, parameters)
 
     def worker(self, workload):
-        return _warm(self.unstarted(workload.course), workload)
+        return _warm(self.unstarted(workload.course, workload.parameters), workload)
 
     def peer(self, name, mode):
         return _warm(Peer(self.servers, self.folder, name, mode), self.workload)

@@ -12,7 +12,7 @@ from tests.benchmarks.stream.workloads import encode, generated_course, random_a
 def million(bench):
     """A backlog of five answers from each of 1,000,000 learners: CPU, and the worker's memory."""
     workload, learners = bench.workload, bench.scaled(1_000_000)
-    with bench.unstarted(workload.course) as worker:
+    with bench.unstarted(workload.course, workload.parameters) as worker:
         worker.load(workload.rounds("learner", learners, range(5)))
         worker.start()
         readings, resident = [], []
@@ -67,7 +67,7 @@ def redis(bench):
     course = bench.workload.course
     learners = [f"learner-{n}" for n in range(max(bench.scaled(300), 100))]
     items = [item.id for item in course.all_items[::5]]
-    with bench.unstarted(course) as worker:
+    with bench.unstarted(course, bench.workload.parameters) as worker:
 
         def size_after(events):
             worker.load(events)

@@ -116,17 +116,18 @@ class Subject(Deployment):
 
 
 class Worker(Subject):
-    def __init__(self, servers, folder, course):
+    def __init__(self, servers, folder, course, parameters=None):
         super().__init__(servers, folder)
         self.callback(self.forget)
         self.call = self.enter_context(asyncio.Runner()).run
-        self.system = self.call(self._publish(course))
+        self.system = self.call(self._publish(course, parameters))
         self.callback(lambda: self.call(self.system.store.redis.aclose()))
 
-    async def _publish(self, course):
+    async def _publish(self, course, parameters):
         """Only the system's store is used afterwards. Its Redis client reconnects by itself."""
         async with connect(self.settings) as system:
-            await system.catalog.publish(Intent(course_id=course.id, source="publish"), course)
+            intent = Intent(course_id=course.id, source="publish")
+            await system.catalog.publish(intent, course, parameters)
             return system
 
     def start(self, **env):

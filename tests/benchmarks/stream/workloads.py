@@ -3,20 +3,34 @@
 import csv
 import random
 from collections import Counter, defaultdict
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
+from hashlib import md5
 
 import numpy as np
+import polars as pl
 
 from kst_core.course import Course
 from kst_core.events import Event
+from kst_core.files.logs import read_log
+from kst_core.fit import fit
 from kst_core.tutor import Tutor
 
 ANSWERS = 60  # for each learner: an assessment of up to 30 questions, then practice
+_LESSON = 10  # answers
+_ASSIGNED = 0.2  # the share of items that the tutor did not choose
 _SCRIPTS = 250
+_TERM_BEGINS = datetime(2026, 9, 7, 8, tzinfo=UTC)
 _EVENT = (
-    b'{"event_id":"%s-%d","learner_id":"%s","course_id":"bench","item_id":"%s","correct":%s,'
-    b'"occurred_at":"2027-01-02T09:30:00Z"}'
+    b'{"event_id":"%s","learner_id":"%s","course_id":"bench","item_id":"%s","correct":%s,'
+    b'"occurred_at":"%s"}'
 )
+
+
+def long_id(name):
+    """It looks like a UUID."""
+    digits = md5(name.encode()).hexdigest()
+    return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"
 
 
 def generated_course(items_per_skill, **settings):
@@ -33,7 +47,7 @@ def generated_course(items_per_skill, **settings):
     ]
     items = [
         {
-            "id": f"s{n}-q{m}",
+            "id": long_id(f"s{n}-q{m}"),
             "skills": [f"s{n}"],
             "slip": round(draw.uniform(0.05, 0.15), 4),
             "guess": round(draw.uniform(0.1, 0.3), 4),
@@ -53,10 +67,10 @@ def junyi_course(data):
     return Course(id="bench", skills=[{"id": s, "requires": r} for s, r in requires.items()])
 
 
-def encode(learner, number, item_id, correct):
+def encode(learner, number, item_id, correct, time=_TERM_BEGINS):
     """A Kafka key and value."""
-    key = learner.encode()
-    return key, _EVENT % (key, number, key, item_id.encode(), b"true" if correct else b"false")
+    ids = [name.encode() for name in (long_id(f"{learner}/{number}"), long_id(learner), item_id)]
+    return ids[1], _EVENT % (*ids, b"true" if correct else b"false", time.isoformat().encode())
 
 
 def random_answers(course, learners, numbers):
@@ -68,13 +82,21 @@ def random_answers(course, learners, numbers):
 
 
 class Workload:
-    """Learners who answer what the tutor recommends. A few are simulated; the rest copy them."""
+    """Learners who take six lessons, some days apart. A few are simulated; the rest copy them.
+
+    The parameters are fitted to an earlier year's learners.
+    """
 
     def __init__(self, course):
-        self.course = course
-        self.phases = Counter()
-        self._tutor = Tutor(course)
-        self._scripts = [list(self._simulate(str(n))) for n in range(_SCRIPTS)]
+        self.course, self.phases = course, Counter()
+        earlier = Tutor(course)
+        rows = [(n, *a) for n in range(_SCRIPTS) for a in self._simulate(earlier, f"earlier-{n}")]
+        names = "learner_id", "item_id", "correct", "occurred_at"
+        log = read_log(pl.DataFrame(rows, names, orient="row"))
+        self.parameters = fit(course, log.answers(course))
+        self.phases.clear()
+        tutor = Tutor(course, self.parameters)
+        self._scripts = [list(self._simulate(tutor, str(n))) for n in range(_SCRIPTS)]
 
     @cached_property
     def mix(self):
@@ -96,20 +118,24 @@ class Workload:
     def _answer(self, cohort, learner, number):
         return encode(f"{cohort}-{learner}", number, *self._scripts[learner % _SCRIPTS][number])
 
-    def _simulate(self, learner):
-        draw, items = random.Random(learner), self._tutor.model.layout
-        known = self._some_state(draw)
-        advice = self._tutor.next_item(learner)
+    def _simulate(self, tutor, learner):
+        draw, items = random.Random(learner), tutor.model.layout
+        known, time = self._some_state(draw), _TERM_BEGINS
+        advice = tutor.next_item(learner)
         for number in range(ANSWERS):
             self.phases[advice["phase"]] += 1
-            item_id = advice["item_id"] or draw.choice(items.item_ids)
+            time += timedelta(seconds=draw.randint(15, 120))
+            time += timedelta(days=0 if number % _LESSON else draw.randint(1, 10))
+            item_id = advice["item_id"]
+            if not item_id or draw.random() < _ASSIGNED:
+                item_id = draw.choice(items.item_ids)
             needs = items.items[items.item_index[item_id]].skills
             correct = draw.random() < (0.9 if known.issuperset(needs) else 0.2)
             if advice["phase"] == "practice" and draw.random() < 0.2:
                 known.update(needs)
-            yield item_id, correct
-            event = Event(str(number), learner, self.course.id, item_id, correct)
-            advice = self._tutor.apply([event])[-1]
+            yield item_id, correct, time
+            event = Event(str(number), learner, self.course.id, item_id, correct, occurred_at=time)
+            advice = tutor.apply([event])[-1]
 
     def _some_state(self, draw):
         """A few skills, with all that they require."""

@@ -1,7 +1,7 @@
 """The one step function. It does no I/O and reads no clock, and batching changes no state."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, MutableMapping
+from collections.abc import Collection, Iterable, Mapping, MutableMapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -66,7 +66,7 @@ class LedgersNeeded(Exception):
     """`step` has changed nothing, and is to be called again with these learners' ledgers."""
 
     def __init__(self, learner_ids: set[str]) -> None:
-        self.learner_ids = sorted(learner_ids)
+        self.learner_ids = learner_ids
 
 
 class Applied(NamedTuple):
@@ -105,22 +105,21 @@ class Result:
     applied: list[Applied] = field(default_factory=list)
     erasures: list[int] = field(default_factory=list)
     rejected: dict[int, Rejection] = field(default_factory=dict)
-    duplicates: int = 0
-    skipped: int = 0
-    forwarded: int = 0
+    duplicates: list[int] = field(default_factory=list)
+    skipped: list[int] = field(default_factory=list)
+    forwarded: list[int] = field(default_factory=list)
     relays: list[tuple[int, Relay]] = field(default_factory=list)
 
     @property
-    def counts(self) -> dict[str, int]:
-        """The events by outcome."""
-        others = {
-            "erasures": len(self.erasures),
-            "rejected": len(self.rejected),
+    def unapplied(self) -> dict[str, Collection[int]]:
+        """All the other events, by outcome."""
+        return {
+            "erasures": self.erasures,
+            "rejected": self.rejected,
             "duplicates": self.duplicates,
             "skipped": self.skipped,
             "forwarded": self.forwarded,
         }
-        return {"applied": len(self.events.fields) - sum(others.values()), **others}
 
 
 def step(
@@ -173,7 +172,7 @@ class _Admission:
         for n, (event, _, learner_id, course_id, _, seconds, fingerprint) in enumerate(columns):
             model, courses = models.get(course_id), seen.get(fingerprint, ())
             if learner_id in erased:
-                result.skipped += 1
+                result.skipped.append(n)
                 if event.get("type") == "transfer":  # its learner is one with an erased learner
                     self._erase_too(n, event, [event["from_learner"]])
             elif event.get("type") == "erase":
@@ -181,7 +180,7 @@ class _Admission:
                 result.erasures.append(n)
                 self._erase_too(n, event, self._linked_to(learner_id))
             elif courses and (logic == 1 or (model and model.number in courses)):
-                result.duplicates += 1
+                result.duplicates.append(n)
             else:
                 try:
                     model = model or no_course(course_id)
@@ -206,7 +205,8 @@ class _Admission:
 
     def _take(self, n: int, draft: Draft, entry: bytes, details: Details | None) -> bytes:
         entries, relay = draft.take(self._result.events.fields[n], entry, details)
-        self._result.forwarded += not entries
+        if not entries:
+            self._result.forwarded.append(n)
         if relay:
             self._result.relays.append((n, relay))
         return entries

@@ -199,7 +199,7 @@ class _Sender:
             async with self._system.store.transaction([query.partition]) as transaction:
                 [snapshot] = await transaction.read([query])
             if snapshot:
-                return snapshot.learners
+                return transaction.learners
             await require_current(self._system)
 
 

@@ -3,17 +3,16 @@
 import math
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import pairwise, repeat
-from operator import attrgetter, contains
+from operator import attrgetter
 
 from aiokafka import ConsumerRecord
 
 from kst_core.engine import outputs
-from kst_core.engine.model import Model
-from kst_core.engine.step import Result, step
+from kst_core.engine.step import Applied
 from kst_core.events import EventColumns, Fields, Rejection
 from kst_core.records import encode
 from kst_core.relays import Relay
@@ -23,7 +22,6 @@ from streams.kafka.continuity import landmark
 from streams.kafka.feed import Fetch
 from streams.kafka.partitioner import home
 from streams.kafka.publisher import Message
-from streams.kafka.topics import OUTPUT_OF
 from streams.pipeline.decode import decode, seems_to_name
 from streams.registry.versions import Activation, Logics
 from streams.store.transaction import Commit, NewEntries, Query, Snapshot
@@ -50,10 +48,6 @@ class Run:
     events: EventColumns
     then: tuple[ConsumerRecord, Activation] | None = None
 
-    @property
-    def relayed(self) -> bool:
-        return any(map(contains, self.events.fields, repeat("relay")))
-
 
 class Batch:
     """The records before the offset `published` are applied silently.
@@ -63,7 +57,7 @@ class Batch:
         forwards: messages for other partitions of the responses topic.
         withheld: the learners of whom nothing may be published, since live has erased them.
         purged: the hashes of the learners whose erasures it has from the archive.
-        awaited: the runs in which a sender may be waiting for some record.
+        erasures: the learners whom its events erase.
     """
 
     def __init__(self, fetch: Fetch, homes: int, published: int, logics: Logics) -> None:
@@ -74,13 +68,12 @@ class Batch:
         self.counts: Counter[str] = Counter()
         self.withheld: set[str] = set()
         self.purged: list[str] = []
-        self.awaited: list[tuple[list[ConsumerRecord], Result]] = []
+        self.rejected: list[tuple[ConsumerRecord, Rejection]] = []
+        self.erasures: list[str] = []
         self._homes, self._published = homes, published
-        self._rejected: list[tuple[ConsumerRecord, Rejection]] = []
         self._states: dict[tuple[str, str], bytes] = {}
         self._entries: list[NewEntries] = []
         self._classes: dict[tuple[str, str], list[str]] = {}
-        self._erasures: list[str] = []
         readable = fetch.records
         if aside := logics.set_aside:
             readable = [r for r in readable if (r.partition, r.offset) not in aside]
@@ -106,26 +99,25 @@ class Batch:
             query.fingerprints.extend(run.events.fingerprints)
         return query
 
-    def apply(self, run: Run, models: Mapping[str, Model], snapshot: Snapshot) -> None:
-        """Raises `LedgersNeeded`, having done nothing, until `supply` has given those."""
-        result = step(models, snapshot.learners, run.events, run.logic, run.silent)
-        snapshot.learners.ledgers.clear()
-        for applied in result.applied:
-            self._entries.append(NewEntries(applied.learner_ids, applied.entries))
-            self._states |= applied.states
-            self._classes |= applied.classes
-        self._erasures += [run.events.learner_ids[n] for n in result.erasures]
-        self._rejected += [(run.records[n], why) for n, why in result.rejected.items()]
-        self.counts.update(result.counts)
-        if not run.silent:
-            self._encode(result)
-            for n, relay in result.relays:
-                self._relay(run.records[n], relay)
-            if run.relayed or any(map(attrgetter("headers"), run.records)):
-                self.awaited.append((run.records, result))
+    def keep(self, applied: Applied, share: slice) -> None:
+        """Take some of a step's entries, with the states and classes of their learners."""
+        learner_ids, (rows, details) = applied.learner_ids[share], applied.entries
+        self._entries.append(NewEntries(learner_ids, Entries(rows[share], details)))
+        for key in zip(repeat(applied.model.id), dict.fromkeys(learner_ids)):
+            self._states[key] = applied.states[key]
+            if key in applied.classes:
+                self._classes[key] = applied.classes[key]
 
-    def supply(self, stored: dict[str, Entries], snapshot: Snapshot) -> None:
-        """Give the next run some ledgers from Redis, with what the earlier runs have added."""
+    def relay(self, record: ConsumerRecord, relay: Relay) -> None:
+        if ticket := dict(record.headers).get(TICKET):
+            relay = relay.model_copy(update={"ticket": ticket[:64].decode("latin-1")})
+        key = relay.learner_id.encode()
+        self.forwards[home(key, self._homes)].append(
+            (key, relay.encode(), max(record.timestamp, 0))
+        )
+
+    def brought_up_to_date(self, stored: dict[str, Entries]) -> dict[str, Entries]:
+        """Some ledgers from Redis, with what the earlier runs have added."""
         for learner_ids, (rows, details) in self._entries:
             added: defaultdict[str, list[int]] = defaultdict(list)
             for n, learner_id in enumerate(learner_ids):
@@ -133,7 +125,7 @@ class Batch:
                     added[learner_id].append(n)
             for learner_id, own in added.items():
                 stored[learner_id] = stored[learner_id].followed_by(Entries(rows[own], details))
-        snapshot.learners.ledgers.update(stored)
+        return stored
 
     def activate(
         self, record: ConsumerRecord, order: Activation, genuine: bool, snapshot: Snapshot
@@ -154,12 +146,12 @@ class Batch:
     @property
     def quoted(self) -> set[str]:
         """The learners whom its rejected records seem to be about."""
-        loud = (record for record, _ in self._rejected if record.offset >= self._published)
+        loud = (record for record, _ in self.rejected if record.offset >= self._published)
         return {learner_id for record in loud for learner_id in seems_to_name(record.value)}
 
     def finish(self, snapshot: Snapshot, unquotable: set[str]) -> Commit:
         """Move the snapshot's checkpoint past this batch, and say what to write."""
-        for record, why in sorted(self._rejected, key=lambda pair: pair[0].offset):
+        for record, why in sorted(self.rejected, key=lambda pair: pair[0].offset):
             if record.offset >= self._published:
                 value = record.value or b""
                 if unquotable and unquotable.intersection(seems_to_name(value)):
@@ -173,7 +165,7 @@ class Batch:
             snapshot.checkpoint.counts[outcome] += count
         self.withheld = snapshot.withheld
         return Commit(
-            snapshot, self._states, self._entries, self._classes, self._erasures, self.purged
+            snapshot, self._states, self._entries, self._classes, self.erasures, self.purged
         )
 
     def _decode(self, records: Sequence[ConsumerRecord], logic: int, silent: bool) -> None:
@@ -202,30 +194,13 @@ class Batch:
 
     def _reject(self, record: ConsumerRecord, why: Rejection) -> None:
         self.counts["rejected"] += 1
-        self._rejected.append((record, why))
-
-    def _relay(self, record: ConsumerRecord, relay: Relay) -> None:
-        if ticket := dict(record.headers).get(TICKET):
-            relay = relay.model_copy(update={"ticket": ticket[:64].decode("latin-1")})
-        key = relay.learner_id.encode()
-        self.forwards[home(key, self._homes)].append(
-            (key, relay.encode(), max(record.timestamp, 0))
-        )
+        self.rejected.append((record, why))
 
     def _forward(self, record: ConsumerRecord, learner_id: str, target: int, silent: bool) -> None:
         self.counts["forwarded"] += 1
         if not silent:
             message = learner_id.encode(), record.value, max(record.timestamp, 0)
             self.forwards[target].append(message)
-
-    def _encode(self, result: Result) -> None:
-        by_topic: defaultdict[str, list[tuple[list[int], list[Message]]]] = defaultdict(list)
-        for table in outputs.tables(result):
-            keys = map(str.encode, table.columns["learner_id"])
-            messages: list[Message] = list(zip(keys, table.encoded(), repeat(None)))
-            by_topic[OUTPUT_OF[table.type]].append((table.events, messages))
-        for topic, parts in by_topic.items():
-            self.outputs[topic] += outputs.in_order(parts)
 
 
 def _cut(records: Sequence[ConsumerRecord], offsets: list[int]) -> list[Sequence[ConsumerRecord]]:

@@ -4,15 +4,15 @@ import asyncio
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby, zip_longest
 from typing import Protocol
 
-from aiokafka import ConsumerRecord
-
 from kst_core.engine.model import Model
-from kst_core.engine.step import LedgersNeeded, Result
+from kst_core.engine.step import LedgersNeeded
 from kst_core.events import EventColumns, under_course_id
 from streams.kafka.feed import Fetch
 from streams.kafka.partitioner import home
+from streams.pipeline.apply import Outcome, apply
 from streams.pipeline.batch import Batch, Run
 from streams.registry.versions import Activation, Logics
 from streams.store.store import Store
@@ -60,7 +60,7 @@ class Processed:
 
     stale: list[int] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
-    awaited: list[tuple[list[ConsumerRecord], Result]] = field(default_factory=list)
+    awaited: list[Outcome] = field(default_factory=list)
 
 
 class Pipeline:
@@ -94,55 +94,86 @@ class Pipeline:
 
             # 2. Read their learners. Where Redis stands elsewhere, the fetch is of no use.
             snapshots = await transaction.read([batch.query for batch in fetched])
-
-            # 3. Compute.
-            batches, commits = [], []
+            current: dict[Batch, Snapshot] = {}
             for batch, snapshot in zip(fetched, snapshots, strict=True):
                 if snapshot is None or snapshot.checkpoint.offset != batch.fetch.start:
                     processed.stale.append(batch.fetch.partition)
                 elif batch.fetch.end > batch.fetch.start:
-                    batches.append(batch)
-                    try:
-                        commits.append(await self._compute(batch, snapshot, transaction))
-                    except Overtaken:
-                        processed.stale += [p for p in partitions if p not in processed.stale]
-                        return
-            if not batches:
+                    current[batch] = snapshot
+            if not current:
                 return
 
-            # 4. Publish, and wait for the acknowledgements.
-            await sink.publish(batches)
-
-            # 5. Commit, unless someone else has in the meantime.
-            written = await transaction.commit(commits)
-
-        for batch in batches:
-            if written:
-                processed.counts.update(batch.counts)
-                processed.awaited += batch.awaited
-                sink.committed(batch.fetch)
-            else:
-                processed.stale.append(batch.fetch.partition)
-
-    async def _compute(self, batch: Batch, snapshot: Snapshot, transaction: Transaction) -> Commit:
-        active, store = snapshot.checkpoint.versions, self._store
-        if batch.purged:
-            batch.keep_purged(await transaction.meet_purged(snapshot, batch.query, batch.purged))
-        for run in batch.runs:
-            if not (courses := set(run.events.course_ids) - {""}) <= active.keys():
-                await self._resolve_aliases(run, snapshot, transaction)
-                courses = active.keys() & run.events.course_ids
-            models = {course: await self._models.model(active[course]) for course in courses}
+            # 3. Compute.
             try:
-                batch.apply(run, models, snapshot)
-            except LedgersNeeded as needed:
-                batch.supply(await transaction.ledgers(snapshot, needed.learner_ids), snapshot)
-                batch.apply(run, models, snapshot)
-            if run.then:
-                record, order = run.then
-                batch.activate(record, order, await self._models.vouch_for(order), snapshot)
-        homes = {who: home(who.encode(), store.origin.homes) for who in batch.quoted}
-        erased = await store.erased_among(homes) | snapshot.learners.erased if homes else set()
+                awaited = await self._compute(current, transaction)
+                commits = [await self._finish(*pair, transaction) for pair in current.items()]
+            except Overtaken:
+                written = False
+            else:
+                # 4. Publish, and wait for the acknowledgements.
+                await sink.publish(list(current))
+
+                # 5. Commit, unless someone else has in the meantime.
+                written = await transaction.commit(commits)
+
+        if not written:
+            processed.stale += [batch.fetch.partition for batch in current]
+            return
+        processed.awaited += awaited
+        for batch in current:
+            processed.counts.update(batch.counts)
+            sink.committed(batch.fetch)
+
+    async def _compute(
+        self, snapshots: Mapping[Batch, Snapshot], transaction: Transaction
+    ) -> list[Outcome]:
+        """Apply the first run of every batch, then the second, and so on."""
+
+        def conditions(pair: tuple[Batch, Run]) -> object:
+            batch, run = pair
+            return run.logic, run.silent, snapshots[batch].checkpoint.versions
+
+        for batch, snapshot in snapshots.items():
+            if batch.purged:
+                new = await transaction.meet_purged(snapshot, batch.query, batch.purged)
+                batch.keep_purged(new)
+        awaited = []
+        for turn in zip_longest(*(batch.runs for batch in snapshots)):
+            runs = [(batch, run) for batch, run in zip(snapshots, turn, strict=True) if run]
+            for _, alike in groupby(runs, conditions):
+                outcome = await self._apply(dict(alike), snapshots, transaction)
+                if outcome.awaited:
+                    awaited.append(outcome)
+            for batch, run in runs:
+                if run.then:
+                    record, order = run.then
+                    genuine = await self._models.vouch_for(order)
+                    batch.activate(record, order, genuine, snapshots[batch])
+        return awaited
+
+    async def _apply(
+        self, runs: dict[Batch, Run], snapshots: Mapping[Batch, Snapshot], transaction: Transaction
+    ) -> Outcome:
+        """Apply runs that have the same versions, with the models and ledgers that they need."""
+        active, courses = snapshots[next(iter(runs))].checkpoint.versions, set[str]()
+        for batch, run in runs.items():
+            if not set(run.events.course_ids) - {""} <= active.keys():
+                await self._resolve_aliases(run, snapshots[batch], transaction)
+            courses.update(run.events.course_ids)
+        models = {name: await self._models.model(active[name]) for name in courses & active.keys()}
+        try:
+            return apply(runs, models, transaction.learners)
+        except LedgersNeeded as needed:
+            for batch, run in runs.items():
+                if own := list(needed.learner_ids.intersection(run.events.learner_ids)):
+                    stored = await transaction.ledgers(snapshots[batch], own)
+                    transaction.learners.ledgers.update(batch.brought_up_to_date(stored))
+            return apply(runs, models, transaction.learners)
+
+    async def _finish(self, batch: Batch, snapshot: Snapshot, transaction: Transaction) -> Commit:
+        store, erased = self._store, set[str]()
+        if homes := {who: home(who.encode(), store.origin.homes) for who in batch.quoted}:
+            erased = await store.erased_among(homes) | transaction.learners.erased
         commit = batch.finish(snapshot, erased)
         if batch.fetch.leaves_archive:
             commit.erasures.extend(await transaction.left_behind(snapshot, commit.purged))

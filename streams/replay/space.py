@@ -127,7 +127,7 @@ class _Withholding(Transaction):
         return snapshots
 
     async def _find_withheld(self, query: Query, snapshot: Snapshot) -> None:
-        present = list(set(query.learner_ids) - snapshot.learners.erased)
+        present = list(set(query.learner_ids) - self.learners.erased)
         if not present:
             return
         hashes, partition = list(map(self._hash, present)), query.partition
@@ -140,7 +140,7 @@ class _Withholding(Transaction):
         self._identities |= found
         for who, event in zip(query.learner_ids, query.fingerprints, strict=True) if found else ():
             if who in found and (courses := courses_with(event, found[who], IDENTITY_BYTES)):
-                snapshot.learners.seen[event] = courses
+                self.learners.seen[event] = courses
 
     def writes(self, commit: Commit) -> list[Command]:
         if not (withheld := commit.snapshot.withheld):

@@ -7,6 +7,7 @@ checkpoint, so Redis refuses the commit of a worker whose read has been overtake
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, compress, islice
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from kst_core.engine.step import Learners
@@ -42,7 +43,7 @@ class Query(NamedTuple):
 
 @dataclass
 class Snapshot:
-    """All that `step` needs to know about a query's events, as it was at one instant.
+    """One partition at the instant at which a query's learners were read.
 
     Attributes:
         stored: the checkpoint as Redis had it.
@@ -51,7 +52,6 @@ class Snapshot:
 
     partition: int
     checkpoint: Checkpoint
-    learners: Learners
     pages: Pages
     stored: bytes | None
     withheld: set[str] = field(default_factory=set)
@@ -88,7 +88,11 @@ def write_fields(key: str, fields: Mapping[Any, bytes]) -> list[Command]:
 
 
 class Transaction:
-    """One `read`, and then at most one `commit`, in one key space."""
+    """One `read`, and then at most one `commit`, in one key space.
+
+    Attributes:
+        learners: all that `step` needs to know about the events of the queries that were read.
+    """
 
     def __init__(
         self,
@@ -100,6 +104,7 @@ class Transaction:
     ) -> None:
         self._hash = secret.hash
         self.session, self._origin, self._space, self._keys = session, origin, space, keys
+        self.learners = Learners(stored_elsewhere=True)
 
     def keys(self, partition: int, space: str | None = None) -> Keys:
         return self._keys(partition, space or self._space)
@@ -109,7 +114,7 @@ class Transaction:
 
         It is None for a partition that was written to meanwhile, or that needs a migration.
         """
-        readings = [_Reading(query, self.keys(query.partition), self._hash) for query in queries]
+        readings = [_Reading(q, self.keys(q.partition), self._hash, self.learners) for q in queries]
         fence = [reading.keys.checkpoint for reading in readings]
         busy = [reading for reading in readings if reading.query.learner_ids]
 
@@ -127,7 +132,7 @@ class Transaction:
         for reading, stored, now in zip(readings, before, after, strict=True):
             partition = reading.query.partition
             checkpoint = Checkpoint.decode(stored, self._origin, partition)
-            snapshot = Snapshot(partition, checkpoint, reading.learners, reading.pages, stored)
+            snapshot = Snapshot(partition, checkpoint, reading.pages, stored)
             snapshots.append(snapshot if stored == now and not checkpoint.needs_migration else None)
         return snapshots
 
@@ -150,7 +155,7 @@ class Transaction:
 
     async def add_states(self, snapshot: Snapshot, keys: set[tuple[str, str]]) -> None:
         """Add to a snapshot its learners' states in further courses, as of its instant."""
-        wanted, learners = list(keys - snapshot.learners.states.keys()), snapshot.learners
+        wanted, learners = list(keys - self.learners.states.keys()), self.learners
         found = await self._more(snapshot, [state_field(*key) for key in wanted], "states")
         learners.states.update((key, own) for key, own in zip(wanted, found, strict=True) if own)
 
@@ -170,7 +175,7 @@ class Transaction:
     async def meet_purged(self, snapshot: Snapshot, query: Query, hashes: list[str]) -> list[str]:
         """Take in erasures from the archive. Returns those of the hashes that are new."""
         distinct = dict.fromkeys(hashes)
-        snapshot.learners.erased |= {w for w in set(query.learner_ids) if self._hash(w) in distinct}
+        self.learners.erased |= {w for w in set(query.learner_ids) if self._hash(w) in distinct}
         erased = self.keys(snapshot.partition).erased
         [known] = await self.session.call(("SMISMEMBER", erased, *distinct))
         return [name for name, old in zip(distinct, known, strict=True) if not old]
@@ -243,9 +248,11 @@ class Transaction:
 class _Reading:
     """One query on its way through two round trips. The first says which pages the second needs."""
 
-    def __init__(self, query: Query, keys: Keys, hash_of: Callable[[str], str]) -> None:
+    def __init__(
+        self, query: Query, keys: Keys, hash_of: Callable[[str], str], learners: Learners
+    ) -> None:
         self.query, self.keys, self._hash = query, keys, hash_of
-        self.learners, self.pages = Learners(stored_elsewhere=True), Pages((), (), {})
+        self.learners, self.pages = learners, Pages((), (), {})
         self._wanted = list(dict.fromkeys(zip(query.course_ids, query.learner_ids, strict=True)))
         self._learner_ids = list(dict.fromkeys(query.learner_ids))
         self._stateless: list[str] = []
@@ -260,7 +267,7 @@ class _Reading:
         """Only a learner who has no state can have been erased."""
         states = dict(zip(self._wanted, next(replies), strict=True))
         directories = dict(zip(self._learner_ids, next(replies), strict=True))
-        self.learners.states = {key: state for key, state in states.items() if state}
+        self.learners.states.update(filter(itemgetter(1), states.items()))
         self._stateless = [who for (_, who), state in states.items() if not state]
         self.pages = Pages(self.query.learner_ids, self.query.fingerprints, directories)
         commands: list[Command] = [("HMGET", self.keys.ledgers, *self.pages.fields)]
@@ -270,6 +277,6 @@ class _Reading:
 
     def take_pages(self, replies: Iterator[Any]) -> None:
         self.pages.load(self.pages.fields, next(replies))
-        self.learners.seen = self.pages.seen()
+        self.learners.seen.update(self.pages.seen())
         if self._stateless:
-            self.learners.erased = set(compress(self._stateless, next(replies)))
+            self.learners.erased.update(compress(self._stateless, next(replies)))

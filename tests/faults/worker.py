@@ -35,8 +35,7 @@ def install():
     async def trapped_read(self, queries):
         snapshots = await read(self, queries)
         if os.environ.get("SABOTAGE") == "deduplication":
-            for snapshot in filter(None, snapshots):
-                snapshot.learners.seen.clear()
+            self.learners.seen.clear()
         if any(query.learner_ids for query in queries):
             reach("read")
         return snapshots

@@ -95,7 +95,7 @@ def test_every_event_has_one_outcome_and_every_record_its_own_id(models, events)
         + len(result.erasures)
         + len(result.rejected)
     )
-    assert listed + result.duplicates + result.skipped == len(events)
+    assert listed + len(result.duplicates + result.skipped) == len(events)
     records = outputs.records(result)
     assert len({record["id"] for record in records}) == len(records)
 

@@ -160,6 +160,6 @@ def test_any_events_have_one_outcome_each(model, sent):
     while events:
         result = step({"c": model}, learners, EventColumns.of(events))
         applied = {n for own in result.applied for n in own.events}
-        assert len(applied) == result.counts["applied"]
+        assert len(applied) + sum(map(len, result.unapplied.values())) == len(result.events.fields)
         assert all(json.loads(line) for table in outputs.tables(result) for line in table.encoded())
         events = [decode(relay.encode()) for _, relay in result.relays]

@@ -46,7 +46,7 @@ class TutorAgent:
         self.observers: list[Callable[[Processed, float], None]] = []
         self.working = asyncio.Lock()
         self._sink = live_sink(system)
-        self._pipeline = Pipeline(system.store, system.catalog, self._sink)
+        self._pipeline = Pipeline(system.store, system.catalog, self._sink, self.feed.fetch_ahead)
         self._pause_cause: Exception | None = None
         self._upkeep_cause: Exception | None = None
         self._wait = _FIRST_WAIT

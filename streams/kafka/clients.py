@@ -59,8 +59,13 @@ def new_consumer(settings: Settings, **options: Any) -> AIOKafkaConsumer:
         "fetch_max_wait_ms": 250,
     }
     consumer = AIOKafkaConsumer(**client_options(settings), **safe | options)
-    Cluster.adopt(consumer._client)
+    Cluster.adopt(cluster_of(consumer))
     return consumer
+
+
+def cluster_of(consumer: AIOKafkaConsumer) -> Cluster:
+    cluster: Cluster = consumer._client
+    return cluster
 
 
 async def let_go(closing: Awaitable[None], seconds: float = 0.1) -> None:

@@ -18,6 +18,7 @@ from aiokafka.client import AIOKafkaClient, ConnectionGroup
 from aiokafka.cluster import ClusterMetadata
 from aiokafka.conn import CloseReason, collect_hosts
 from aiokafka.errors import KafkaConnectionError, KafkaError, NodeNotReadyError
+from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.protocol.metadata import MetadataRequest
 
 from streams.hedge import abandon, first_answer
@@ -60,7 +61,15 @@ class Cluster(AIOKafkaClient):  # type: ignore[misc]
         nodes = [broker.nodeId for broker in self.cluster.brokers()]
         return await first_answer(self.send(n, request) for n in random.sample(nodes, len(nodes)))
 
+    @cached_property
+    def may_fetch(self) -> asyncio.Event:
+        """While it is clear, a consumer's next requests for records wait to be sent."""
+        (event := asyncio.Event()).set()
+        return event
+
     async def send(self, node_id: int, request: Any, **options: Any) -> Any:
+        if isinstance(request, FetchRequest):
+            await self.may_fetch.wait()
         return await self._while_listed(node_id, super().send(node_id, request, **options))
 
     async def ready(self, node_id: int, *, group: int = ConnectionGroup.DEFAULT) -> bool:

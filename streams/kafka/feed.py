@@ -10,8 +10,10 @@ from aiokafka.errors import NoOffsetForPartitionError, OffsetOutOfRangeError
 
 from kst_core.errors import TutorError
 from streams.archive.reader import Archive
+from streams.kafka.clients import cluster_of
 
 BATCH_RECORDS = 10_000
+_FEW_RECORDS = 500  # a poll that gets fewer has left no backlog
 _QUIET_SECONDS = 1.0
 _VERSIONS_AT_ONCE = 4
 _ACTIVATION = re.compile(rb'{"type":"activate".*"model_version":(\d{1,18}),')
@@ -69,6 +71,7 @@ class Feed(ConsumerRebalanceListener):  # type: ignore[misc]
         self.positions: dict[int, int] = {}
         self.assigned = False
         self._archive, self._locate = archive, locate
+        self._may_fetch = cluster_of(consumer).may_fetch
         self._archived: dict[int, AsyncIterator[Fetch]] = {}  # while behind the log's start
         self._unlocated: set[int] = set()
         self._heard: dict[int, float] = {}
@@ -101,6 +104,7 @@ class Feed(ConsumerRebalanceListener):  # type: ignore[misc]
 
         The empty ones let the caller notice that Redis has lost data, and step over a gap.
         """
+        self.fetch_ahead()
         if self._unlocated:
             await self._seek(sorted(self._unlocated))
         self._held = {p: fetch for p, fetch in self._held.items() if p in self.positions}
@@ -127,6 +131,14 @@ class Feed(ConsumerRebalanceListener):  # type: ignore[misc]
             fetches.append(fetch)
         return self._in_step(fetches)
 
+    def fetch_ahead(self) -> None:
+        """Ask for the next poll's records. Call it shortly before that poll.
+
+        Only a backlog is fetched sooner. Otherwise the answer would hold one record or two, and
+        all that came during a batch would miss the next one.
+        """
+        self._may_fetch.set()
+
     async def _read_archive(self) -> None:
         for partition, rest in list(self._archived.items()):
             if partition not in self._held and partition in self._archived:
@@ -151,6 +163,8 @@ class Feed(ConsumerRebalanceListener):  # type: ignore[misc]
             found = await self.consumer.getmany(timeout_ms=250, max_records=BATCH_RECORDS)
         elif free:
             found = await self.consumer.getmany(*free, max_records=BATCH_RECORDS)
+        if 0 < sum(map(len, found.values())) < _FEW_RECORDS:
+            self._may_fetch.clear()
         return found
 
     def _in_step(self, fetches: list[Fetch]) -> list[Fetch]:

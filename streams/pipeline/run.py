@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby, zip_longest
 from typing import Protocol
@@ -64,7 +64,16 @@ class Processed:
 
 
 class Pipeline:
-    def __init__(self, store: Store, models: Models, sink: Sink) -> None:
+    """`before_commit` is called when a transaction has nothing else left to do."""
+
+    def __init__(
+        self,
+        store: Store,
+        models: Models,
+        sink: Sink,
+        before_commit: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._before_commit = before_commit
         self._store, self._models, self._sink = store, models, sink
         self._transactions = asyncio.Semaphore(_TRANSACTIONS)
 
@@ -114,6 +123,7 @@ class Pipeline:
                 await sink.publish(list(current))
 
                 # 5. Commit, unless someone else has in the meantime.
+                self._before_commit()
                 written = await transaction.commit(commits)
 
         if not written:

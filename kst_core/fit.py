@@ -10,7 +10,6 @@ from kst_core.bkt.fit import fit_bkt
 from kst_core.bkt.options import BktOptions
 from kst_core.course import Course
 from kst_core.parameters import Parameters
-from kst_core.predict.fit_layer import fit_layer
 from kst_core.progress import Progress
 
 DEFAULTS = BktOptions()
@@ -48,7 +47,11 @@ def fit_predictions(
 ) -> Parameters:
     """The part of `fit` that `mastery` and `p_correct` depend on."""
     parameters = fit_bkt(course, answers, options, start, progress)
-    layer = None if options.plain else fit_layer(course, parameters, answers)
+    layer = None
+    if not options.plain:
+        from kst_core.predict.fit_layer import fit_layer  # slow to import
+
+        layer = fit_layer(course, parameters, answers)
     return with_options(parameters.model_copy(update={"predictor": layer}), options)
 
 

@@ -4,13 +4,16 @@ import hashlib
 import math
 import time
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import jwt
 
 from kst_core import limits
 from kst_core.errors import TutorError
 from streams.settings import Settings
-from streams.web.scope import Scope
+
+if TYPE_CHECKING:
+    from streams.web.scope import Scope
 
 DEFAULT_DAYS = 30.0
 
@@ -74,7 +77,9 @@ class Signer:
             raise TutorError("these ids make a token that is too long for an HTTP header")
         return token
 
-    def verify(self, token: bytes) -> Scope:
+    def verify(self, token: bytes) -> "Scope":
+        from streams.web.scope import Scope  # it brings the server, which signing can do without
+
         try:
             claims = jwt.decode(token, self._key, [_ALGORITHM], options={"require": ["exp"]})
         except jwt.ExpiredSignatureError:

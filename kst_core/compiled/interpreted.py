@@ -235,6 +235,9 @@ def if_less(left: Any, right: Any, then: Any, otherwise: Any) -> Any:
     return np.where(left < right, then, otherwise).view(_Vector)
 
 
+divide = operator.truediv
+
+
 def total(vector: Any) -> Any:
     while half := len(vector) // 2:
         vector = vector[:half] + vector[half:]

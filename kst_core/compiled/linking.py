@@ -8,27 +8,33 @@ becomes LLVM's intermediate code here, and the one that Python calls is optimise
 from collections.abc import Callable
 from typing import Any
 
-from numba import int64, types
+from numba import int64, typeof, types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.registry import CPUDispatcher
 
+from kst_core.compiled import intrinsics, pointer  # noqa: F401  # they teach numba their types
+
+_ALWAYS = {"nopython": True, "no_cfunc_wrapper": True}
+
 
 class EntryPoint(CPUDispatcher):  # type: ignore[misc]
-    """A kernel as Python calls it. To other kernels, it stands for its `_Part`."""
+    """A kernel as Python calls it."""
 
     def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
-        options = options | {"nopython": True, "no_cfunc_wrapper": True}
-        inner = options | {"no_cpython_wrapper": True}
-        self._part = _Part(function, targetoptions=inner, pipeline_class=_PartCompiler)
-        super().__init__(function, targetoptions=options)
+        super().__init__(function, targetoptions=options | _ALWAYS)
 
-    @property
-    def _numba_type_(self) -> Any:
-        return types.Dispatcher(self._part)
+    def for_arguments(self, *example: Any) -> Any:
+        return self.compile(tuple(map(typeof, example)))
 
 
-class _Part(CPUDispatcher):  # type: ignore[misc]
+class Part(CPUDispatcher):  # type: ignore[misc]
+    """A kernel as another one calls it."""
+
+    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
+        options = options | _ALWAYS | {"no_cpython_wrapper": True}
+        super().__init__(function, targetoptions=options, pipeline_class=_PartCompiler)
+
     def get_call_template(self, args: Any, named: Any) -> Any:
         """How a call from another kernel finds its code."""
         return super().get_call_template(tuple(map(_widen, args)), named)

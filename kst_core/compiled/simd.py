@@ -6,14 +6,10 @@ inside kernels only.
 """
 
 import math
-import operator
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property
+from operator import attrgetter, methodcaller
 from typing import Any, NamedTuple, Protocol
-
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from kst_core.compiled.jit import INTERPRETED, Floats, kernel
 
@@ -22,8 +18,6 @@ if INTERPRETED:
 
 _FRACTION, _BIAS = 52, 1023  # of an IEEE 754 double
 _WHOLE = 2.0**_FRACTION  # added to a small whole number, leaves that number in the low bits
-_INDEX = ir.IntType(32)
-_TABLE = types.float64[:, ::1]
 
 
 class Vector(Protocol):
@@ -42,28 +36,21 @@ class Vector(Protocol):
 Operand = Vector | float
 
 
-class _VectorType(types.Type):  # type: ignore[misc]
-    """numba's type for `Vector`."""
+class _Intrinsic:
+    """Stands for what `pick` takes from `intrinsics`, which is imported only to compile."""
 
-    def __init__(self, width: int, fused: bool) -> None:
-        self.width, self.flags = width, ["contract"] * fused
-        super().__init__(f"Vector{width}{'Fused' * fused}")
+    def __init__(self, pick: Callable[[Any], Any]) -> None:
+        self._pick = pick
 
-    def of(self, element: Any) -> Any:
-        """LLVM's type for a vector of this width."""
-        return ir.VectorType(element, self.width)
+    def __call__(self, *_: Any) -> Any:
+        raise TypeError("only a kernel can call this")
 
-    def spread(self, builder: Any, value: Any) -> Any:
-        """An operand as a vector: a float is copied to every lane."""
-        if isinstance(value.type, ir.VectorType):
-            return value
-        first = builder.insert_element(self.of(value.type)(None), value, _INDEX(0))
-        return builder.shuffle_vector(first, first, self.of(_INDEX)(None))
+    @cached_property
+    def _numba_type_(self) -> Any:
+        from kst_core.compiled import intrinsics
 
-
-register_model(_VectorType)(
-    lambda at, kind: models.PrimitiveModel(at, kind, kind.of(ir.DoubleType()))
-)
+        self._intrinsic = self._pick(intrinsics)  # numba forgets one that nothing refers to
+        return intrinsics.type_of(self._intrinsic)
 
 
 class VectorOps(NamedTuple):
@@ -90,117 +77,24 @@ def vector_ops(width: int, *, fused: bool) -> VectorOps:
     """
     if INTERPRETED:
         return VectorOps(*interpreted.vector_ops(width))
-    kind = _VectorType(width, fused)
-    vector = kind.of(ir.DoubleType())
-
-    def address(context: Any, builder: Any, table: Any, row: Any) -> Any:
-        data = context.make_array(_TABLE)(context, builder, table).data
-        return builder.gep(builder.bitcast(data, vector.as_pointer()), [row], source_etype=vector)
-
-    def load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(address(context, builder, *args[:2]), align=8, typ=vector)
-
-    def store(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(kind.spread(builder, args[2]), address(context, builder, *args[:2]), align=8)
-
-    def add_to(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        value = builder.fadd(load(context, builder, signature, args), args[2], flags=kind.flags)
-        store(context, builder, signature, (*args[:2], value))
-
-    def every(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return kind.spread(builder, args[0])
-
-    return VectorOps(
-        intrinsic(lambda _, table, row: (kind(_TABLE, types.intp), load)),
-        intrinsic(lambda _, table, row, value: (types.void(_TABLE, types.intp, value), store)),
-        intrinsic(lambda _, table, row, value: (types.void(_TABLE, types.intp, kind), add_to)),
-        intrinsic(lambda _, value: (kind(types.float64), every)),
-    )
+    picks = (methodcaller("vector_op", name, width, fused) for name in VectorOps._fields)
+    return VectorOps._make(map(_Intrinsic, picks))
 
 
-def _common(*operands: Any) -> Any:
-    """The type of the operands that are not floats, if they are all one type of vector."""
-    kinds = set(operands) - {types.float64}
-    kind = kinds.pop() if len(kinds) == 1 else None
-    return kind if isinstance(kind, _VectorType) else None
-
-
-def _arithmetic(instruction: str, context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    kind = signature.return_type
-    left, right = (kind.spread(builder, arg) for arg in args)
-    return getattr(builder, instruction)(left, right, flags=kind.flags)
-
-
-# Teach numba + − * / and their in-place forms, for two vectors or a vector and a float.
-for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
-    for _symbol in getattr(operator, _name), getattr(operator, f"i{_name}"):
-        type_callable(_symbol)(lambda _: lambda left, right: _common(left, right))
-        for _pair in (
-            (_VectorType, _VectorType),
-            (_VectorType, types.float64),
-            (types.float64, _VectorType),
-        ):
-            lower_builtin(_symbol, *_pair)(partial(_arithmetic, _instruction))
-
-
-def _if_less(typer: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
-    kind = _common(left, right, then, otherwise)
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        left, right, then, otherwise = (kind.spread(builder, arg) for arg in args)
-        return builder.select(builder.fcmp_ordered("<", left, right), then, otherwise)
-
-    return kind(left, right, then, otherwise), emit
-
-
-def _total(typer: Any, kind: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        lanes = args[0]
-        while half := lanes.type.count // 2:
-            picks = ir.VectorType(_INDEX, half)
-            halves = (picks([*range(first, first + half)]) for first in (0, half))
-            lanes = builder.fadd(*(builder.shuffle_vector(lanes, lanes, own) for own in halves))
-        return builder.extract_element(lanes, _INDEX(0))
-
-    return types.float64(kind), emit
-
-
-def _divide(typer: Any, value: Any, constant: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        value, constant = args
-        triple, _, features = context.codegen().magic_tuple()
-        if triple.startswith("x86") and "+fma" not in features.split(","):
-            return builder.fdiv(value, constant)
-        reciprocal = builder.fdiv(constant.type(1.0), constant)
-        nearly = builder.fmul(value, reciprocal)
-        remainder = builder.fma(builder.fneg(nearly), constant, value)
-        return builder.fma(remainder, reciprocal, nearly)
-
-    return types.float64(types.float64, types.float64), emit
+def _operation(pick: Callable[[Any], Any]) -> Any:
+    return pick(interpreted) if INTERPRETED else _Intrinsic(pick)
 
 
 def _on_bits(*steps: tuple[str, int]) -> Any:
     """A function of a vector that applies these integer instructions to the bits of each lane."""
-    if INTERPRETED:
-        return interpreted.on_bits(*steps)
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        words = signature.return_type.of(ir.IntType(64))
-        bits = builder.bitcast(args[0], words)
-        for instruction, operand in steps:
-            bits = getattr(builder, instruction)(bits, words(operand))
-        return builder.bitcast(bits, args[0].type)
-
-    return intrinsic(lambda _, kind: (kind(kind), emit))
+    return _operation(methodcaller("on_bits", *steps))
 
 
-if_less: Callable[[Operand, Operand, Operand, Operand], Vector] = (
-    interpreted.if_less if INTERPRETED else intrinsic(_if_less)
-)
+if_less: Callable[[Operand, Operand, Operand, Operand], Vector] = _operation(attrgetter("if_less"))
 """The third operand where the first is below the second, and the fourth elsewhere."""
-total: Callable[[Vector], float] = interpreted.total if INTERPRETED else intrinsic(_total)
+total: Callable[[Vector], float] = _operation(attrgetter("total"))
 """The sum of the lanes, whose number must be a power of two."""
-divide: Callable[[float, float], float] = operator.truediv if INTERPRETED else intrinsic(_divide)
+divide: Callable[[float, float], float] = _operation(attrgetter("divide"))
 """A finite float over a constant, to the last bit, without the processor's slow division.
 
 It multiplies by the reciprocal, and corrects the rounding error with two fused multiply-adds.

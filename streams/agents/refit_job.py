@@ -19,14 +19,8 @@ from kst_core.parameters import Parameters
 from kst_core.refit import refit
 from kst_core.reports.course import abridged, course_report
 from streams.agents import child
-from streams.agents.refit_record import (
-    REPORT_BYTES,
-    Attempt,
-    LiveReport,
-    drop_report,
-    read_attempt,
-    write_report,
-)
+from streams.agents.live_report import REPORT_BYTES, LiveReport, drop_report, write_report
+from streams.agents.refit_record import Attempt, read_attempt
 from streams.agents.refit_sample import Sample
 from streams.reads import Rebuilding, require_current
 from streams.registry.versions import Intent

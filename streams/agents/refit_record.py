@@ -1,17 +1,13 @@
-"""What Redis keeps about refits: the lease, and each course's last attempt and report."""
+"""What Redis keeps about refits: the lease, and each course's last attempt."""
 
-from datetime import datetime
 from typing import Any, Literal
 
-import orjson
 from redis.asyncio.lock import Lock
 
 from kst_core.refit import Summary
-from kst_core.reports.course import CourseReport
 from streams.system import System
 
 LEASE_SECONDS = 15
-REPORT_BYTES = 2_000_000
 
 Outcome = Literal[
     "activated", "no_gain", "nothing_new", "too_few", "too_large", "pinned", "superseded", "failed"
@@ -45,17 +41,6 @@ class Attempt(Summary):
         return self.model_dump(exclude={"format", "judged", "progress"})
 
 
-class LiveReport(CourseReport):
-    """The report on the answers that a refit read, abridged if it is large.
-
-    Attributes:
-        sampled: whether the course has more learners than the refit could read.
-    """
-
-    created_at: datetime
-    sampled: bool
-
-
 def lease(system: System) -> Lock:
     """The lock that a worker holds while it refits.
 
@@ -73,27 +58,6 @@ async def read_attempt(system: System, course_id: str) -> Attempt | None:
 async def write_attempt(system: System, course_id: str, attempt: Attempt) -> None:
     record = attempt.model_dump_json()
     await system.store.redis.execute_command("HSET", _attempts(system), course_id, record)
-
-
-async def read_report(system: System, course_id: str) -> bytes | None:
-    """A `LiveReport` as JSON, which is served without being parsed."""
-    stored: bytes | None = await system.store.redis.execute_command(
-        "HGET", _reports(system), course_id
-    )
-    return stored
-
-
-async def write_report(system: System, report: LiveReport) -> None:
-    stored = orjson.dumps(report, option=orjson.OPT_UTC_Z)
-    await system.store.redis.execute_command("HSET", _reports(system), report["course_id"], stored)
-
-
-async def drop_report(system: System, course_id: str) -> None:
-    await system.store.redis.execute_command("HDEL", _reports(system), course_id)
-
-
-def _reports(system: System) -> str:
-    return f"{system.settings.prefix}:refit:reports"
 
 
 def _attempts(system: System) -> str:

@@ -6,7 +6,7 @@ from aiokafka import AIOKafkaConsumer, TopicPartition, errors
 from aiokafka.protocol.admin import DeleteRecordsRequest
 from aiokafka.protocol.offset import OffsetRequest
 
-from streams.kafka.clients import REQUEST_SECONDS
+from streams.kafka.clients import REQUEST_SECONDS, cluster_of
 from streams.kafka.cluster import Cluster
 
 _LATEST, _UNCOMMITTED, _CONSUMER = -1, 0, -1  # the protocol's time, isolation level and replica
@@ -19,15 +19,20 @@ class Offsets:
         self._consumer = consumer
 
     async def firsts(self, topic: str, partitions: Iterable[int]) -> list[int]:
-        places = [TopicPartition(topic, partition) for partition in partitions]
+        places = await self._places(topic, partitions)
         firsts = await self._consumer.beginning_offsets(places)
         return [firsts[place] for place in places]
 
     async def ends(self, topic: str, partitions: Iterable[int]) -> list[int]:
         """The offset after the last committed record of each partition."""
-        places = [TopicPartition(topic, partition) for partition in partitions]
+        places = await self._places(topic, partitions)
         ends = await self._consumer.end_offsets(places)
         return [ends[place] for place in places]
+
+    async def _places(self, topic: str, partitions: Iterable[int]) -> list[TopicPartition]:
+        """Look a new topic up first. aiokafka would do so only after a pause for a retry."""
+        await cluster_of(self._consumer).add_topic(topic)
+        return [TopicPartition(topic, partition) for partition in partitions]
 
 
 async def written_end(client: Cluster, topic: str, partition: int) -> int:

@@ -3,8 +3,7 @@
 from kst_core.compiled.jit import compiled
 
 
-@compiled
-def home(key: bytes, partitions: int) -> int:
+def murmur2_partition(key: bytes, partitions: int) -> int:
     """32-bit MurmurHash2 with Kafka's seed, made positive, modulo the partition count."""
     mix, word = 0x5BD1E995, 0xFFFFFFFF
     whole = len(key) & ~3
@@ -18,3 +17,7 @@ def home(key: bytes, partitions: int) -> int:
         h = h * mix & word
     h = (h ^ h >> 13) * mix & word
     return ((h ^ h >> 15) & 0x7FFFFFFF) % partitions
+
+
+home = compiled(murmur2_partition)
+"""The same, some twenty times quicker, once numba has taken a third of a second to load."""

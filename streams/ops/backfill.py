@@ -6,9 +6,11 @@ from collections.abc import Container
 from kst_core.files.logs import Log
 from kst_core.progress import Progress
 from kst_core.records import encode
+from streams.kafka.partitioner import home, murmur2_partition
 from streams.kafka.publisher import Message
-from streams.reads import home_of
 from streams.system import System
+
+_WORTH_A_KERNEL = 50_000  # learners
 
 
 async def publish_log(
@@ -23,7 +25,9 @@ async def publish_log(
 
     `leave_out` has positions among the log's events.
     """
-    homes = {learner: home_of(system, learner) for learner in log.rows["learner_id"].unique()}
+    learners = log.rows["learner_id"].unique()
+    place = home if len(learners) > _WORTH_A_KERNEL else murmur2_partition
+    homes = {learner: place(learner.encode(), system.store.origin.homes) for learner in learners}
     topic, sent = system.topics.responses, 0
     for records in log.records(course_id, history):
         outbox: defaultdict[tuple[str, int], list[Message]] = defaultdict(list)

@@ -19,7 +19,7 @@ from kst_core.engine.reads import describe, next_item
 from kst_core.errors import explain
 from kst_core.events import Rejection
 from streams import reads
-from streams.agents.refit_record import read_report
+from streams.agents.live_report import read_report
 from streams.web.answers import ERASED, RETRY, Refusal, answer
 from streams.web.history import HistoryPage, page_of
 from streams.web.intake import Intake

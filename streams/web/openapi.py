@@ -12,7 +12,7 @@ from kst_core.engine.classes import ClassView
 from kst_core.engine.reads import LearnerView
 from kst_core.events import Event
 from kst_core.records import Recommendation
-from streams.agents.refit_record import LiveReport
+from streams.agents.live_report import LiveReport
 from streams.schemas import Json, schema_of
 from streams.web.answers import Problem
 from streams.web.api import BATCH_EVENTS, PAGE_EVENTS, ClassList, PageSize

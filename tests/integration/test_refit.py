@@ -8,8 +8,9 @@ from contextlib import asynccontextmanager
 
 import pytest
 
+from streams.agents.live_report import read_report
 from streams.agents.refit import Refitter, last_refit
-from streams.agents.refit_record import lease, read_report
+from streams.agents.refit_record import lease
 from streams.local.process import free_port
 from streams.local.servers import redis_server
 from streams.registry.versions import Intent, Pin

@@ -35,7 +35,7 @@ def outer():
     return inner()
 """,
 }
-CALL = "from kst_core.outer import outer; print(outer(), len(outer.stats.cache_hits))"
+CALL = "from kst_core.outer import outer; print(outer(), len(outer.dispatcher.stats.cache_hits))"
 
 
 @pytest.fixture
@@ -47,11 +47,15 @@ def package(tmp_path):
     return folder
 
 
-def call(package, cache):
+def call(package, cache, program=CALL):
     """In a new process: the kernel's result, and whether its code came from the cache."""
     env = os.environ | {"NUMBA_CACHE_DIR": str(cache)}
     done = subprocess.run(
-        [sys.executable, "-Bc", CALL], cwd=package.parent, env=env, capture_output=True, check=True
+        [sys.executable, "-Bc", program],
+        cwd=package.parent,
+        env=env,
+        capture_output=True,
+        check=True,
     )
     result, cached = map(int, done.stdout.split())
     assert done.stderr.count(b"Compiling kernels") == (not cached)
@@ -65,6 +69,12 @@ def test_the_cache_serves_until_a_distant_constant_or_the_compiler_changes(packa
     assert call(package, cache) == (2, False)
     (package / "compiled" / "box.py").write_text("")
     assert call(package, cache) == (2, False)
+
+
+def test_code_that_was_imported_before_an_upgrade_is_not_kept_for_the_new_source(package, tmp_path):
+    upgrade = "open('kst_core/root.py', 'w').write('ANSWER = 2')"
+    assert call(package, tmp_path / "cache", CALL.replace(";", f"; {upgrade};")) == (1, False)
+    assert call(package, tmp_path / "cache") == (2, False)
 
 
 def test_without_a_usable_cache_folder_kernels_run_and_are_kept_nowhere_else(package):

@@ -16,7 +16,7 @@ from kst_core.evaluate.report import report as evaluation
 from kst_core.evaluate.trials import score
 from kst_core.parameters import Parameters
 from kst_core.reports.course import course_report
-from streams.agents.refit_record import write_report
+from streams.agents.live_report import write_report
 from streams.ops.models import activate
 from streams.ops.status import status
 from streams.registry.versions import Intent

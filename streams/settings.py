@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field, FilePath, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from kst_core.durations import DAY
 from kst_core.errors import TutorError
 
 ENV_PREFIX = "KST_TUTOR_"
@@ -37,7 +38,7 @@ class Settings(BaseSettings):
 
     @property
     def erase_seconds(self) -> float:
-        return self.erase_within * 86_400
+        return self.erase_within * DAY
 
     @property
     def http_address(self) -> tuple[str, int]:

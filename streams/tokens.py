@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import jwt
 
 from kst_core import limits
+from kst_core.durations import DAY
 from kst_core.errors import TutorError
 from streams.settings import Settings
 
@@ -71,7 +72,7 @@ class Signer:
                 raise TutorError(f"the {what} must be 1 to {limits.ID_LENGTH} characters of UTF-8")
         if not 0 < days <= _MOST_DAYS:
             raise TutorError(f"a token must expire after more than 0 and at most {_MOST_DAYS} days")
-        expiry = math.ceil(time.time() + days * 86_400)
+        expiry = math.ceil(time.time() + days * DAY)
         token = jwt.encode({**claims, "write": write, "exp": expiry}, self._key, _ALGORITHM)
         if len(token) > _MOST_BYTES:
             raise TutorError("these ids make a token that is too long for an HTTP header")

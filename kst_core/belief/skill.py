@@ -15,9 +15,8 @@ import numpy as np
 
 from kst_core.compiled.jit import kernel
 from kst_core.compiled.simd import divide
+from kst_core.durations import DAY
 from kst_core.state.fields import Row
-
-DAY = 86_400.0
 
 LEARNED_ELSEWHERE = 0.03  # the chance of knowing by its first answer a skill lacked on arrival
 LAPSE = 0.015  # the chance of losing a skill between any two answers

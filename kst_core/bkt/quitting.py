@@ -12,10 +12,10 @@ import numpy as np
 from kst_core.answers import Answers
 from kst_core.bkt.sequences import Sequences
 from kst_core.compiled.jit import Bools, Floats, Indexes, Ints, kernel, unlocked
+from kst_core.durations import DAY
 
-_DAY = 86_400.0
 _FEW = 5  # answers, or learners, that are few enough for their dates to be mistakes
-_SHORTEST_SILENCE, _LONGEST_SILENCE = 30 * _DAY, 270 * _DAY
+_SHORTEST_SILENCE, _LONGEST_SILENCE = 30 * DAY, 270 * DAY
 _SILENCE_RATIO, _LAST_LEARNERS = 4.0, 10
 
 _RULE_EVIDENCE = 5  # sequences that must all stop at one point for it to count as a rule
@@ -36,7 +36,7 @@ def inactive_learners(answers: Answers, active_days: float) -> Bools:
     inactive = np.ones(len(answers.learner_ids), bool)
     if (time := answers.time) is not None:
         end = _end_of_log(time, answers.learner, len(answers.learner_ids))
-        inactive[answers.learner[(time >= end - active_days * _DAY) & (time <= end)]] = False
+        inactive[answers.learner[(time >= end - active_days * DAY) & (time <= end)]] = False
     return inactive
 
 

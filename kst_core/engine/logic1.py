@@ -4,7 +4,7 @@ That is textbook BKT, the predictor's features, the goal, and an assessment that
 belief is formed from these at the learner's first event under a later logic.
 """
 
-from kst_core.belief.knowledge import add_blim_evidence
+from kst_core.belief.answering import add_blim_evidence
 from kst_core.bkt.update import learning_step
 from kst_core.compiled.jit import Bytes, Rows, kernel
 from kst_core.engine.tables import Tables, group_row

@@ -2,14 +2,13 @@
 
 import numpy as np
 
+from kst_core.belief.answering import Answer, take_answer
 from kst_core.belief.knowledge import (
-    Answer,
     believe,
     hardest_shown,
     initialise_belief,
     override,
     reset_evidence,
-    take_answer,
 )
 from kst_core.bkt.tracing import trace_answer
 from kst_core.bkt.update import logistic

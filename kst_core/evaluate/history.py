@@ -5,9 +5,9 @@ from functools import cached_property
 import numpy as np
 
 from kst_core.answers import Answers
-from kst_core.belief.skill import DAY
 from kst_core.compiled.jit import Bools, Floats, Indexes, Ints
 from kst_core.course import Course
+from kst_core.durations import DAY
 from kst_core.structure.layout import ints
 
 GAP_BANDS = {

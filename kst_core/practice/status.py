@@ -4,7 +4,8 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from kst_core.belief.knowledge import Answer, Belief, credit_prerequisites, mark_of
+from kst_core.belief.answering import Answer, credit_prerequisites, mark_of
+from kst_core.belief.knowledge import Belief
 from kst_core.compiled.jit import kernel
 from kst_core.course import Practice
 from kst_core.practice.items import ItemPools, typical_p_correct

@@ -10,9 +10,9 @@ import math
 import numpy as np
 
 from kst_core.compiled.jit import kernel
+from kst_core.durations import DAY, HOUR, MINUTE
 from kst_core.state.fields import Row, whole_seconds
 
-MINUTE, HOUR, DAY = 60.0, 3600.0, 86_400.0
 SILENCE = 30 * MINUTE  # ends a session
 
 _SPACED = 8 * HOUR  # an answer after so long a pause is a review

@@ -7,7 +7,7 @@ from typing import Literal, get_args
 
 from typing_extensions import TypedDict
 
-from kst_core.belief.skill import DAY
+from kst_core.durations import DAY
 from kst_core.reports.forgetting import Gap
 from kst_core.reports.items import ItemFigures, ItemFlag
 from kst_core.reports.prerequisites import Contradiction

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kst_core.belief.skill import DAY
 from kst_core.compiled.jit import Bools, Floats, Indexes, Rows
+from kst_core.durations import DAY
 from kst_core.engine.mentions import CHANGED
 from kst_core.engine.model import Model
 from kst_core.state.codec import header_reader, new_state

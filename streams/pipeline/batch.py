@@ -11,6 +11,7 @@ from operator import attrgetter
 
 from aiokafka import ConsumerRecord
 
+from kst_core.durations import DAY
 from kst_core.engine import outputs
 from kst_core.engine.step import Applied
 from kst_core.events import EventColumns, Fields, Rejection
@@ -29,7 +30,7 @@ from streams.store.transaction import Commit, NewEntries, Query, Snapshot
 TICKET = "kst-tutor-reply"
 """The header by which an HTTP request waits for its event."""
 
-_CLOCK_SLACK = 86_400  # seconds. A time further past its record's is a wrong clock
+_CLOCK_SLACK = DAY  # a time further past its record's is a wrong clock
 
 
 @dataclass

@@ -20,10 +20,10 @@ from platformdirs import user_cache_path
 from kst_core.bkt.fit import fit_bkt
 from kst_core.bkt.options import BktOptions
 from kst_core.course import Course, Skill
+from kst_core.durations import DAY
 from kst_core.files.logs import read_log
 from kst_core.files.logs.write import write_log
 from kst_core.parameters import Parameters, SkillParameters
-from kst_core.predict.clock import DAY
 from kst_core.simulate.logs import Plan, simulate_log
 from tests.benchmarks.common import DATA, Table, cpu, python
 from tests.bkt_oracle import log_likelihoods

@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 from platformdirs import user_cache_path
 
+from kst_core.durations import DAY, HOUR, MINUTE
 from kst_core.evaluate.metrics import auc, log_loss
 from kst_core.files.logs import read_log
 from kst_core.fit import fit_predictions
-from kst_core.predict.clock import DAY, HOUR, MINUTE
 from kst_core.predict.offline import OfflinePredictor, predictions
 from tests.benchmarks.common import DATA, Table, cpu
 

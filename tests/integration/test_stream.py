@@ -203,7 +203,7 @@ def test_a_log_cut_short_by_retention_stops_the_rebuild(deployment):
 
 def test_a_bug_stops_the_worker_before_it_commits(deployment):
     deployment.publish_course(COURSE)
-    bug = "import streams.pipeline.batch as b; b.step = None; import streams.__main__"
+    bug = "import streams.pipeline.apply as a; a.step = None; import streams.__main__"
     program = sys.executable, "-c", bug
     with worker(deployment.folder / "bug.log", free_port(), deployment.env, program) as buggy:
         deployment.send(answers(20), partitioner="murmur2_random")

@@ -14,7 +14,7 @@ from streams.agents.tutor import TutorAgent
 from streams.kafka.clients import open_consumer
 from streams.ops.repair import set_aside
 from streams.ops.status import status
-from streams.pipeline import batch
+from streams.pipeline import apply, batch
 from streams.replay.tasks import verify
 from tests.integration.platform import answers, assert_mastery_follows
 from tests.ops.live import quiet
@@ -109,13 +109,13 @@ async def work(system):
 
 
 async def test_an_event_that_meets_a_bug_is_named_and_can_be_set_aside(live, monkeypatch):
-    step = batch.step
+    step = apply.step
 
     def faulty(models, learners, events, *rest):
         assert "57" not in events.event_ids
         return step(models, learners, events, *rest)
 
-    monkeypatch.setattr(batch, "step", faulty)
+    monkeypatch.setattr(apply, "step", faulty)
     await live.send(log := answers(200))
     with pytest.raises(TutorError, match=r"kst-tutor set-aside \d+ \d+") as stopped:
         await work(live.system)

@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kst_core.course import Course
+from kst_core.durations import DAY, HOUR, MINUTE
 from kst_core.engine.model import Model
 from kst_core.engine.step import Learners
 from kst_core.errors import UnreadableState
@@ -21,7 +22,6 @@ from kst_core.files.logs import read_log
 from kst_core.files.logs.trace import trace_log
 from kst_core.fit import fit_predictions
 from kst_core.parameters import Parameters
-from kst_core.predict.clock import DAY, HOUR, MINUTE
 from kst_core.predict.features import FORMAT_1_WIDTH, Feature
 from kst_core.predict.layer import NAMES
 from kst_core.predict.offline import OfflinePredictor, predictions

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from kst_core.durations import DAY
 from kst_core.files.logs.cells import MISSING
 from kst_core.files.logs.source import Parser, Source, as_text
 
@@ -175,7 +176,7 @@ def _from_numbers(source: Source, column: int, numbers: pl.Series) -> pl.Series:
             return dates.dt.epoch("us").cast(pl.Float64)
     if len(known) and known.is_between(36_526, 54_789, "none").all():  # from 2000 to 2049
         source.notes.append(f"Read {header!r} as a spreadsheet's day numbers")
-        return ((numbers - _SERIAL_OF_1970) * 86_400).round() * 1e6
+        return ((numbers - _SERIAL_OF_1970) * DAY).round() * 1e6
     for name, unit in _UNITS.items():
         if (known * unit <= _YEAR_2200).all() or name == "nanoseconds":
             break

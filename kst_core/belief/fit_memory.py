@@ -12,7 +12,6 @@ import numpy as np
 from kst_core.answers import Answers
 from kst_core.belief.own_rates import own_rates
 from kst_core.belief.skill import (
-    DAY,
     Rates,
     mix,
     retention,
@@ -25,6 +24,7 @@ from kst_core.bkt.tracing import build_tracer
 from kst_core.bkt.update import logistic
 from kst_core.compiled.jit import Rows, kernel
 from kst_core.course import Course
+from kst_core.durations import DAY
 from kst_core.parameters import Memory, Parameters
 from kst_core.state.fields import HEADER, TRACE
 from kst_core.structure.layout import Layout

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from kst_core.bkt.update import learning_step, log_likelihood_ratio, logistic, p_right
 from kst_core.compiled.jit import Floats, kernel
+from kst_core.durations import DAY, HOUR, MINUTE
 from kst_core.predict import clock
 from kst_core.predict.item_history import EMPTY_RUN, LONGEST_RUN, as_run, recall
 from kst_core.state.fields import NO_ITEM, RECENT, TOUCHED, Learner, Row
@@ -237,7 +238,7 @@ def _add_skill_features(
 def _add_pause_features(trace: Row, now: float, part: float, x: Singles) -> None:
     """Add this skill's part of the average."""
     seconds, survived = clock.pause(trace, now), clock.survived(trace)
-    log_minutes = math.log(1.0 + seconds / clock.MINUTE)
+    log_minutes = math.log(1.0 + seconds / MINUTE)
     pause = part * log_minutes / 4
     returned = part * (seconds >= clock.SILENCE)
     rights, wrongs = _results(trace)
@@ -245,7 +246,7 @@ def _add_pause_features(trace: Row, now: float, part: float, x: Singles) -> None
     latest = _outcome(trace.outcomes, 0, rights + wrongs)
 
     x[Feature.PAUSE] += pause
-    x[Feature.PAUSE_DAYS] += part * math.log(1.0 + seconds / clock.DAY)
+    x[Feature.PAUSE_DAYS] += part * math.log(1.0 + seconds / DAY)
     x[Feature.SHORT_PAUSE] += part * _part_within(log_minutes, _SHORT_PAUSES)
     x[Feature.LONG_PAUSE] += part * _part_within(log_minutes, _LONG_PAUSES)
     x[Feature.PAUSE_OUTCOME] += pause * latest
@@ -258,8 +259,8 @@ def _add_pause_features(trace: Row, now: float, part: float, x: Singles) -> None
     x[Feature.WRONG_REVIEWS] += part * _log1p(wrong_reviews)
     x[Feature.PAUSE_RIGHT_REVIEWS] += pause * _log1p(right_reviews)
     x[Feature.SURVIVED] += part * clock.survived_doublings(trace) / 6
-    x[Feature.OVERDUE] += part * math.log(1.0 + seconds / (survived + clock.HOUR)) / 2
-    x[Feature.OVERDUE_DAYS] += part * math.log(1.0 + seconds / (survived + clock.DAY))
+    x[Feature.OVERDUE] += part * math.log(1.0 + seconds / (survived + HOUR)) / 2
+    x[Feature.OVERDUE_DAYS] += part * math.log(1.0 + seconds / (survived + DAY))
 
 
 @kernel

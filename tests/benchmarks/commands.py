@@ -1,8 +1,9 @@
-"""CPU time of the commands that take files, on small and large inputs.
+"""The time that commands take, on small and large inputs.
 
     python -m tests.benchmarks.commands [--rows 5000000]
 
-Each command runs in a process of its own, so its figure includes starting Python.
+Each command runs in a process of its own, so its figure includes starting Python. It is the
+middle of three runs.
 """
 
 import argparse
@@ -78,7 +79,7 @@ def time_steps(table, course, count=5000):
 
     seconds, _ = cpu(apply, 1)
     name = f"library, one event a call, {len(course.skills):,} skills"
-    table.row(name, seconds, seconds / count * 1e6, None)
+    table.row(name, seconds, None, seconds / count * 1e6, None)
 
 
 def time_reading(table, folder, rows, small):
@@ -88,14 +89,15 @@ def time_reading(table, folder, rows, small):
             used = python("-c", READ, path, small, stdout=output)
         seconds = float((folder / "seconds").read_text())
         label = f"file to answers, {rows:,} rows, {name}"
-        table.row(label, seconds, seconds / rows * 1e6, used.memory / 1e6)
+        table.row(label, seconds, None, seconds / rows * 1e6, used.memory / 1e6)
         path.unlink()
 
 
 def time_commands(table, folder, env, small, large):
     def run(name, *arguments, answers=None):
-        used = python("-m", "streams", *arguments, env=os.environ | env, stderr=subprocess.DEVNULL)
-        table.row(name, used.cpu, answers and used.cpu / answers * 1e6, None)
+        options = {"env": os.environ | env, "stderr": subprocess.DEVNULL}
+        _, used, _ = sorted(python("-m", "streams", *arguments, **options) for _ in range(3))
+        table.row(name, used.cpu, used.clock, answers and used.cpu / answers * 1e6, None)
 
     for skills, items in (100, 500), (2000, 16_000):
         write_course(make_course(skills, items), path := folder / f"{skills}.yaml")
@@ -105,6 +107,9 @@ def time_commands(table, folder, env, small, large):
     run("trace, 200,000 answers", "trace", large, "--course", folder / "100.yaml", answers=200_000)
     run("publish, 100 answers", "publish", small, "--course-id", "c100")
     run("publish, 200,000 answers", "publish", large, "--course-id", "c100", answers=200_000)
+    env["KST_TUTOR_TOKEN"] = uuid4().hex
+    for command in "--help", "token", "status", "model list c100", "tail mastery --to-end":
+        run(command, *command.split())
 
 
 def main():
@@ -115,7 +120,9 @@ def main():
         folder = Path(name)
         small, large = make_log(folder / "s.csv", 100), make_log(folder / "l.csv", 200_000)
         Tutor(make_course(100, 500)).apply(read_log(small).events("c100"))  # compiles the kernels
-        table = Table("", 52, {"CPU s": ".2f", "µs/answer": ".2f", "peak MB": ".0f"})
+        table = Table(
+            "", 52, {"CPU s": ".2f", "clock s": ".2f", "µs/answer": ".2f", "peak MB": ".0f"}
+        )
         for size in (100, 500), (2000, 16_000):
             time_steps(table, make_course(*size))
         time_reading(table, folder, rows, small)

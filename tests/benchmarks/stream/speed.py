@@ -72,16 +72,22 @@ def _larger(bench, title, course):
 
 
 def latency(bench):
-    """From the intended send to the recommendation's arrival, at 2,000 events/s."""
-    found = {}
-    for name, title in PEERS.items():
-        with bench.peer(name, "latency") as peer:
-            found[name] = _latency(bench, peer)
-        yield Row(f"Latency, {title}", found[name])
-    with bench.worker(bench.workload) as subject:
-        ours = _latency(bench, subject)
-    yield Row("Latency, worker", ours)
-    yield at_most("Worker p99 against the copy's", ours.p99 / found["copy"].p99, 3)
+    """From the intended send to the recommendation's arrival, at 2,000 events/s, by turns."""
+    runs = {"copy": [], "quix": [], "worker": []}
+    for _ in range(bench.runs):
+        for name, own in runs.items():
+            with (
+                bench.peer(name, "latency") if name in PEERS else bench.worker(bench.workload) as s
+            ):
+                _latency(bench, s, "warming")  # the broker's compiler takes seconds to settle
+                own.append(_latency(bench, s, "timed"))
+    found = {name: median(own) for name, own in runs.items()}
+    with bench.peer("faust", "latency") as peer:
+        found["faust"] = _latency(bench, peer, "timed")
+    for name, figure in found.items():
+        yield Row(f"Latency, {PEERS.get(name, name)}", figure)
+    yield at_most("Worker p50 against Quix Streams", found["worker"].p50 / found["quix"].p50, 1)
+    yield at_most("Worker p99 against the copy's", found["worker"].p99 / found["copy"].p99, 3)
 
 
 def refit(bench):
@@ -93,14 +99,13 @@ def refit(bench):
         # The first one may have to compile, so it is not measured.
         first = eventually(lambda: subject.call(read_attempt(subject.system, "bench")), 900)
         assert first.outcome != "failed", first.error
-        measuring, refitting = pool.submit(_latency, bench, subject), []
+        measuring, refitting = pool.submit(_latency, bench, subject, "timed"), []
         while wait([measuring], 0.1).not_done:
             refitting.append(subject.redis.exists(lease(subject.system).name))
     share = sum(refitting) / len(refitting)
     yield Row(f"Latency, worker, refitting {share:.0%} of the time", measuring.result())
 
 
-def _latency(bench, subject):
+def _latency(bench, subject, cohort):
     count = LEAD_IN + max(bench.scaled(4 * RATE), RATE)
-    cohorts = (bench.workload.staggered(f"run{n}", count // ANSWERS) for n in range(bench.runs))
-    return median([measure.latency(subject, events) for events in cohorts])
+    return measure.latency(subject, bench.workload.staggered(cohort, count // ANSWERS))

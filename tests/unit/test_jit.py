@@ -124,6 +124,11 @@ def test_no_other_package_imports_numba_or_llvmlite():
     assert users == {home}
 
 
+def test_numba_is_not_loaded_until_a_kernel_is_called():
+    program = "import streams.app, streams.cli.main, sys; sys.exit('numba' in sys.modules)"
+    subprocess.run([sys.executable, "-c", program], cwd=ROOT, check=True)
+
+
 def imported_packages(file):
     modules = []
     for node in ast.walk(ast.parse(file.read_bytes())):

@@ -1,11 +1,11 @@
 # From the repository's root: docker build --file deploy/Dockerfile --tag kst-tutor .
-FROM python:3.11-trixie AS build
+FROM python:3.14-trixie AS build
 WORKDIR /source
 COPY . .
 RUN python -m venv /opt/kst-tutor \
     && /opt/kst-tutor/bin/pip install --no-cache-dir --constraint constraints.txt .
 
-FROM python:3.11-slim-trixie
+FROM python:3.14-slim-trixie
 # numba keys its cache by CPU model. Code for a generic one is found on every host.
 ENV PATH=/opt/kst-tutor/bin:$PATH \
     NUMBA_CACHE_DIR=/var/cache/kst-tutor \

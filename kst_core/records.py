@@ -8,10 +8,9 @@ from collections.abc import Iterable
 from datetime import datetime
 from functools import cache
 from itertools import repeat
-from typing import Any, Literal, NamedTuple, NotRequired, cast, get_args
+from typing import Any, Literal, NamedTuple, NotRequired, TypedDict, cast, get_args
 
 import msgspec
-from typing_extensions import TypedDict
 
 Phase = Literal["assessment", "practice", "complete", "blocked"]
 Status = Literal["locked", "ready", "learning", "struggling", "inferred", "mastered", "due"]
@@ -145,9 +144,8 @@ class RecordColumns(NamedTuple):
 
     def encoded(self) -> list[bytes]:
         names = self._names()
-        return list(
-            map(encode, map(_struct(self.type, names), *map(self.columns.__getitem__, names)))
-        )
+        columns = map(self.columns.__getitem__, names)
+        return list(map(encode, map(_struct(self.type, names), *columns, strict=False)))
 
     def dicts(self) -> list[Record]:
         names = self._names()

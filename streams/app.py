@@ -33,7 +33,7 @@ class _Fetches(faust.Channel[Any]):
 
     tutor: TutorAgent
 
-    def clone(self, **_: Any) -> "_Fetches":
+    def clone(self, **_: Any) -> _Fetches:
         return self
 
     async def __anext__(self) -> Any:

@@ -2,14 +2,11 @@
 
 import asyncio
 from collections.abc import Awaitable, Iterable
-from typing import TypeVar
-
-T = TypeVar("T")
 
 _HEAD_START_SECONDS = 0.3
 
 
-async def first_answer(attempts: Iterable[Awaitable[T]]) -> T:
+async def first_answer[T](attempts: Iterable[Awaitable[T]]) -> T:
     """Start each attempt once the one before it has failed or is slow. Pass a generator.
 
     Raises:
@@ -35,7 +32,7 @@ async def first_answer(attempts: Iterable[Awaitable[T]]) -> T:
             abandon(task)
 
 
-def abandon(task: asyncio.Future[T]) -> None:
+def abandon[T](task: asyncio.Future[T]) -> None:
     """Cancel it. If it fails all the same, that is not logged."""
     task.cancel()
     task.add_done_callback(lambda _: task.cancelled() or task.exception())

@@ -1,16 +1,12 @@
 """A random sample of learners that stays within a budget, however many learners there are."""
 
-from typing import Generic, TypeVar
-
 from kst_core.evaluate.split import learner_hash
-
-T = TypeVar("T")
 
 _LEARNER_COST = 16  # a learner takes about the memory, and the time to read, of so many events
 _FEWEST_LEARNERS = 25  # in a full sample
 
 
-class LearnerSample(Generic[T]):
+class LearnerSample[T]:
     """Keeps the learners whose ids hash lowest, which is as good as a random choice.
 
     Args:

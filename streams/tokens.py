@@ -78,7 +78,7 @@ class Signer:
             raise TutorError("these ids make a token that is too long for an HTTP header")
         return token
 
-    def verify(self, token: bytes) -> "Scope":
+    def verify(self, token: bytes) -> Scope:
         from streams.web.scope import Scope  # it brings the server, which signing can do without
 
         try:

@@ -1,9 +1,9 @@
 """Everything that Kafka and Redis hold under a prefix, decoded with none of the product's code."""
 
+from compression import zstd
 from typing import NamedTuple
 
 import redis
-import zstandard
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, TopicPartition
 
 INTERNAL = "responses", "archive", "models", "marks"
@@ -47,7 +47,7 @@ def in_kafka(deployment, topics=INTERNAL):
         for message in whole_topic(kafka, f"{deployment.prefix}.{topic}"):
             value = message.value() or b""
             if topic == "archive":
-                value = zstandard.decompress(value[1:])
+                value = zstd.decompress(value[1:])
             yield b" ".join([message.key() or b"", value, repr(message.headers()).encode()])
 
 

@@ -5,14 +5,12 @@ the tuple out once, as a table of 64-bit words, and a kernel reads only the fiel
 """
 
 from collections.abc import Iterator
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 
-T = TypeVar("T")
 
-
-class Box(Generic[T]):
+class Box[T]:
     """Holds a named tuple of arrays, numbers and other such tuples.
 
     In a kernel, `value` and the tuples within it can be read by field name only.
@@ -27,7 +25,7 @@ class Box(Generic[T]):
         self._numba_type_ = pointer_for(value)
 
 
-def by_pointer(value: T) -> T:
+def by_pointer[T](value: T) -> T:
     """A box, typed as what it holds. Kernels that take one are compiled for boxes only."""
     return cast(T, Box(value))
 

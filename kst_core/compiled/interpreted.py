@@ -89,7 +89,7 @@ class Value:
         function, args = self._plain, _unwrap(_wrap(args))
         try:
             return _wrap(function(*args, **{k: _unwrap(v) for k, v in named.items()}))
-        except (OverflowError, ValueError):
+        except OverflowError, ValueError:
             if function not in vars(math).values():
                 raise
             # numpy gives the infinity or NaN. Elsewhere only `math` has numba's last bit.

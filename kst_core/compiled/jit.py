@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from functools import cached_property, update_wrapper
 from time import time
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,6 @@ Bytes = NDArray[np.uint8]
 Rows = NDArray[Any]
 """A structured array. Inside a kernel, the fields of a row read as attributes."""
 
-F = TypeVar("F", bound=Callable[..., Any])
 
 INTERPRETED = os.environ.get("NUMBA_DISABLE_JIT", "0") not in ("", "0")
 """Whether NUMBA_DISABLE_JIT asks for kernels to run as plain Python, for a debugger."""
@@ -27,17 +26,17 @@ if INTERPRETED:
 _IMPORTED_AT = time()
 
 
-def kernel(function: F) -> F:
+def kernel[F: Callable[..., Any]](function: F) -> F:
     """Compile a function that allocates nothing, and so needs no reference counting."""
     return compiled(function, _nrt=False)
 
 
-def unlocked(function: F) -> F:
+def unlocked[F: Callable[..., Any]](function: F) -> F:
     """Compile a function that lets other threads run, so that long work stalls nothing."""
     return compiled(function, nogil=True)
 
 
-def compiled(function: F, **options: Any) -> F:
+def compiled[F: Callable[..., Any]](function: F, **options: Any) -> F:
     """Compile a function on its first call, and keep the machine code for later processes."""
     if INTERPRETED:
         return cast(F, interpreted.Kernel(function))
@@ -45,7 +44,7 @@ def compiled(function: F, **options: Any) -> F:
     return cast(F, _Kernel(function, {"error_model": "numpy", **options}))
 
 
-def specialised(function: F, *example: Any) -> F:
+def specialised[F: Callable[..., Any]](function: F, *example: Any) -> F:
     """The machine code for arguments like these, called without a search for their types."""
     if INTERPRETED:
         return function

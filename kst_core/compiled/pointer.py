@@ -19,10 +19,10 @@ from numba.extending import (
 from numba.np.arrayobj import populate_array
 
 _WORD = ir.IntType(64)
-_POINTERS: dict[Hashable, "_Pointer"] = {}
+_POINTERS: dict[Hashable, _Pointer] = {}
 
 
-def pointer_for(value: Any) -> "_Pointer":
+def pointer_for(value: Any) -> _Pointer:
     """numba takes milliseconds to name the type of a model, and all models have the same one."""
     if (outline := _outline(value)) not in _POINTERS:
         _POINTERS[outline] = _Pointer(_type_of(value))

@@ -5,13 +5,12 @@ A model is a tree of named tuples of arrays. A field that kernels write to is de
 """
 
 from functools import cache
-from typing import Annotated, Any, TypeVar, cast, get_type_hints
+from typing import Any, cast, get_origin, get_type_hints
 
 import numpy as np
 from numpy.typing import NDArray
 
-T = TypeVar("T")
-Scratch = Annotated[T, "scratch"]
+type Scratch[T] = T
 
 _CACHE_LINE = 64
 
@@ -25,7 +24,7 @@ def freeze(tables: Any) -> None:
             field.flags.writeable = False
 
 
-def with_own_scratch(tables: T, everything: bool = False) -> T:
+def with_own_scratch[T](tables: T, everything: bool = False) -> T:
     """The same tables, with a writable copy of each scratch array."""
     kind: Any = type(tables)
     fields = zip(cast(Any, tables), _is_scratch(kind), strict=True)
@@ -53,5 +52,4 @@ def _own(field: Any, scratch: bool) -> Any:
 
 @cache
 def _is_scratch(kind: type) -> list[bool]:
-    hints = get_type_hints(kind, include_extras=True).values()
-    return ["scratch" in getattr(hint, "__metadata__", ()) for hint in hints]
+    return [get_origin(hint) is Scratch for hint in get_type_hints(kind).values()]

@@ -1,10 +1,9 @@
 """A class as its teacher needs it: every learner, and every skill's statuses counted."""
 
 from datetime import datetime
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 import numpy as np
-from typing_extensions import TypedDict
 
 from kst_core.compiled.jit import Bytes
 from kst_core.engine.model import Model

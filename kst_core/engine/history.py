@@ -1,9 +1,9 @@
 """A learner's progress over time: the events that count, and how much was known after each."""
 
 from datetime import datetime
+from typing import TypedDict
 
 import numpy as np
-from typing_extensions import TypedDict
 
 from kst_core.engine.model import Model
 from kst_core.events import EventType, as_datetime

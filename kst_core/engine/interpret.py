@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import NamedTuple, NoReturn, TypeVar, cast
+from typing import NamedTuple, NoReturn, cast
 
 from kst_core.engine.model import Model
 from kst_core.events import Fields, Rejection
@@ -26,8 +26,6 @@ from kst_core.state.ledger import (
     UNTIMED,
     Details,
 )
-
-T = TypeVar("T")
 
 _SETTINGS = {
     "goal": SET_GOAL,
@@ -158,7 +156,7 @@ def _number(numbers: Mapping[str, int], name: str | None, what: str) -> int:
     return number
 
 
-def _required(value: T | None, field: str) -> T:
+def _required[T](value: T | None, field: str) -> T:
     if value is None:
         raise Rejection("missing_field", f"{field}: Field required")
     return value

@@ -69,7 +69,7 @@ class Model:
         number: int = 0,
         logic: int = LOGIC,
         in_arm: tuple[str, str] | None = None,
-        like: "Model | None" = None,
+        like: Model | None = None,
     ) -> None:
         self.id, self.course, self.version, self.number = course.id, course, version, number
         self.tag = blake2b(course.id.encode(), digest_size=6).hexdigest()
@@ -136,7 +136,7 @@ class Model:
         freeze(self.tables)
         self._threads = threading.local()
 
-    def under(self, logic: int) -> "Model":
+    def under(self, logic: int) -> Model:
         """This version as another logic would have it. Only a rebuild or a replay needs one."""
         if logic == self.tables.logic:
             return self
@@ -151,7 +151,7 @@ class Model:
         for model in self, *self.arms.values():
             model.parameters = None
 
-    def for_learner(self, learner_id: str) -> "Model":
+    def for_learner(self, learner_id: str) -> Model:
         """The model of the learner's arm if an experiment runs, and otherwise this one."""
         experiment = self.course.experiment
         return self.arms[experiment.arm_of(learner_id)] if experiment else self
@@ -161,7 +161,7 @@ class Model:
         return [skill_ids[skill] for skill in skills]
 
     @property
-    def workspace(self) -> "Workspace":
+    def workspace(self) -> Workspace:
         """The calling thread's workspace."""
         if not hasattr(self._threads, "workspace"):
             self._threads.workspace = Workspace(self.tables, self._skill_indexes)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import repeat
 from operator import add, itemgetter
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +24,6 @@ ORIGINAL_BYTES = 64 * 1024
 PHASES, STATUSES = np.array(get_args(Phase), object), np.array(get_args(Status), object)
 ENDINGS: tuple[Ending, ...] = ("converged", "question_cap", "exhausted")
 
-T = TypeVar("T")
 Columns = dict[str, Iterable[Any]]
 
 _FROM_UPDATES = [name for name in UPDATE.names or () if name in Mastery.__annotations__]
@@ -35,7 +34,7 @@ def records(result: Result) -> list[Record]:
     return in_order([(table.events, table.dicts()) for table in tables(result)])
 
 
-def in_order(parts: list[tuple[list[int], list[T]]]) -> list[T]:
+def in_order[T](parts: list[tuple[list[int], list[T]]]) -> list[T]:
     """Merge lists of records by the events that caused them, which each list comes with."""
     if len(parts) == 1:
         return parts[0][1]
@@ -136,7 +135,7 @@ class _CourseRecords:
         if rows != self._all:
             about, events = {k: _pick(v, rows) for k, v in about.items()}, _pick(events, rows)
         own |= about
-        own["id"] = list(map(add, about["id"], suffixes))
+        own["id"] = list(map(add, about["id"], suffixes, strict=False))
         own["course_id"] = repeat(self._model.id)
         own["model_version"] = repeat(self._model.version)
         if self._model.arm is not None:
@@ -157,7 +156,7 @@ def _about_learner(events: EventColumns, chosen: list[int]) -> dict[str, list[An
     return columns
 
 
-def _pick(column: list[T], chosen: list[int]) -> list[T]:
+def _pick[T](column: list[T], chosen: list[int]) -> list[T]:
     return [column[n] for n in chosen]
 
 

@@ -4,10 +4,9 @@ Each read takes the time `at` which it is made. The default is that of the learn
 """
 
 from datetime import datetime
-from typing import NamedTuple, NotRequired, cast
+from typing import NamedTuple, NotRequired, TypedDict, cast
 
 import numpy as np
-from typing_extensions import TypedDict
 
 from kst_core.compiled.jit import Rows
 from kst_core.engine.model import Model
@@ -135,7 +134,9 @@ def describe(
         "model_version": model.version,
         "phase": phase,
         "goal": named(skills["goal"].nonzero()[0].tolist()),
-        "skills": dict(zip(model.layout.skill_ids, map(_skill_view, *columns), strict=True)),
+        "skills": dict(
+            zip(model.layout.skill_ids, map(_skill_view, *columns, strict=True), strict=True)
+        ),
         "state": named(known),
         "probability": probability,
         "inner_fringe": named(inner),

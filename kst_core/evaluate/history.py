@@ -3,6 +3,7 @@
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kst_core.answers import Answers
 from kst_core.compiled.jit import Bools, Floats, Indexes, Ints
@@ -51,7 +52,7 @@ class History:
         self.skill = skill[order]
         self.begins = run_starts(self.skill) | run_starts(answers.learner[self.answer])
         bounds = self.skill.searchsorted(np.arange(len(index) + 1, dtype=np.uint16)).tolist()
-        self.spans = list(map(slice, bounds, bounds[1:]))
+        self.spans = list(map(slice, bounds, bounds[1:], strict=False))
 
     @cached_property
     def attempt(self) -> Ints:
@@ -94,7 +95,7 @@ def gap_bands(gaps: Floats) -> Indexes:
     return np.searchsorted(list(GAP_BANDS.values()), gaps, "right") - 1
 
 
-def run_starts(values: Ints) -> Bools:
+def run_starts(values: NDArray[np.integer]) -> Bools:
     """Whether each value differs from the one before it."""
     starts = np.ones(len(values), bool)
     starts[1:] = values[1:] != values[:-1]

@@ -69,9 +69,9 @@ def calibration(p: Floats, correct: Bools) -> list[Point]:
 
 
 def points(at: Ints, p: Floats, correct: Bools) -> list[Point]:
-    counts, predicted, observed = (np.bincount(at, of).tolist() for of in (None, p, correct))
+    predicted, observed = (np.bincount(at, of).tolist() for of in (p, correct))
     return [
         Point(at=n, answers=count, predicted=predicted[n] / count, observed=observed[n] / count)
-        for n, count in enumerate(counts)
+        for n, count in enumerate(np.bincount(at).tolist())
         if count
     ]

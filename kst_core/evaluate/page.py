@@ -77,7 +77,7 @@ def _number(value: float | None) -> str:
 def _table(first: str, rows: list[list[str]]) -> str:
     head = "".join(f"<th>{heading}</th>" for heading in (first, *HEADINGS))
     body = (
-        f"<tr><th>{escape(name)}</th>{''.join(map(_cell, HEADINGS, cells))}</tr>"
+        f"<tr><th>{escape(name)}</th>{''.join(map(_cell, HEADINGS, cells, strict=True))}</tr>"
         for name, *cells in rows
     )
     return f"<table><thead><tr>{head}</tr></thead><tbody>{''.join(body)}</tbody></table>"

@@ -4,7 +4,7 @@ import json
 import re
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import yaml
 from pydantic import BaseModel, ValidationError
@@ -14,8 +14,6 @@ from kst_core.course import Assessment, Course, Id, Item, Practice, Skill, Stric
 from kst_core.errors import TutorError
 from kst_core.files.documents import Null, Place, line_of, parse, parse_json, read_text
 from kst_core.parameters import Parameters
-
-M = TypeVar("M", bound=BaseModel)
 
 _SHOWN_PROBLEMS = 10
 _ID_LISTS = "requires", "skills"
@@ -120,7 +118,7 @@ def _without_blanks(value: Any) -> Any:
     return kept
 
 
-def _validate(model: type[M], fields: Any, source: str, text: str = "") -> M:
+def _validate[M: BaseModel](model: type[M], fields: Any, source: str, text: str = "") -> M:
     if not isinstance(fields, dict):
         keys = "id and skills" if model is Course else "skills"
         raise TutorError(f"{source} should be a mapping with {keys}")

@@ -53,7 +53,7 @@ class Table:
         quoted: false for the exports that separate by tabs and treat quotes as ordinary text.
     """
 
-    file: "File"
+    file: File
     separator: str
     quoted: bool
     line: int
@@ -97,7 +97,7 @@ class Table:
         return rows
 
 
-def find_table(file: "File") -> Table:
+def find_table(file: File) -> Table:
     with file.open() as text:
         sample = list(islice(text, _SAMPLE_LINES))
     separator = max(_SEPARATORS, key=lambda separator: _regularity(sample, separator))
@@ -112,9 +112,7 @@ def find_table(file: "File") -> Table:
     return Table(file, separator, quoted, line, header)
 
 
-def _reader(
-    lines: Iterable[str], separator: str, quoted: bool, strict: bool = False
-) -> "csv.Reader":  # type: ignore[name-defined]
+def _reader(lines: Iterable[str], separator: str, quoted: bool, strict: bool = False) -> csv.Reader:  # type: ignore[name-defined]
     quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     return csv.reader(
         lines, delimiter=separator, quoting=quoting, skipinitialspace=True, strict=strict

@@ -4,7 +4,7 @@ import json
 import re
 from collections import Counter
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import yaml
 from pydantic import TypeAdapter, ValidationError
@@ -12,7 +12,6 @@ from pydantic import TypeAdapter, ValidationError
 from kst_core import limits
 from kst_core.errors import TutorError, explain
 
-T = TypeVar("T")
 Place = tuple[int | str, ...]
 """The keys and positions that lead to a value."""
 
@@ -54,7 +53,7 @@ def parse_json(path: Path, text: str, numbers_as_text: bool = True) -> Any:
         raise TutorError(f"{path} is nested too deeply") from None
 
 
-def read_json_as(path: Path, shape: type[T]) -> T:
+def read_json_as[T](path: Path, shape: type[T]) -> T:
     try:
         return TypeAdapter(shape).validate_python(parse_json(path, read_text(path)))
     except ValidationError as error:

@@ -44,7 +44,7 @@ class File:
     def __str__(self) -> str:
         return str(self.path)
 
-    def holding(self, text: bytes) -> "File":
+    def holding(self, text: bytes) -> File:
         """The same file, once its content has been made UTF-8 text of another form."""
         other = File.__new__(File)
         other.path, other.content, other._encoding, other._signature = self.path, text, "utf-8", b""

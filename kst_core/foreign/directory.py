@@ -116,7 +116,7 @@ def unplaced_in(rejected: Any) -> Answer | None:
     """The same as `unplaced`, for a record of the rejected topic."""
     try:
         return unplaced(b64decode(dig(rejected, "original")))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
 
 
@@ -124,7 +124,7 @@ def unplaced(value: bytes) -> Answer | None:
     """The answer in a response that kept its `setting`."""
     try:
         return _read_answer(value)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
 
 

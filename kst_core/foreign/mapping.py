@@ -75,5 +75,5 @@ def _compiled(path: str) -> Any:
 def _evaluated(path: Any, record: Any, field: str) -> Any:
     try:
         return path.search(record)
-    except (JMESPathError, TypeError, ValueError, OverflowError):
+    except JMESPathError, TypeError, ValueError, OverflowError:
         raise Rejection("invalid_field", f"{field}: its expression fails on this record") from None

@@ -6,7 +6,7 @@ No error message quotes a statement, since messages are logged and statements na
 import math
 from datetime import UTC, datetime
 from hashlib import blake2b
-from typing import Annotated, Any, NamedTuple, TypeVar
+from typing import Annotated, Any, NamedTuple
 from uuid import UUID
 
 import msgspec
@@ -14,8 +14,6 @@ from pydantic_core import from_json
 
 from kst_core import limits
 from kst_core.events import Rejection
-
-T = TypeVar("T")
 
 Name = Annotated[str, msgspec.Meta(min_length=1, max_length=limits.ID_LENGTH)]
 _ATTEMPT: Any = Annotated[int, msgspec.Meta(ge=0, lt=10**9)] | None
@@ -92,7 +90,7 @@ def parse(text: bytes | str) -> Any:
         raise Rejection("invalid_json", f"Invalid JSON: {cause}") from None
 
 
-def shaped(document: Any, kind: type[T]) -> T:
+def shaped[T](document: Any, kind: type[T]) -> T:
     """The fields that `kind` names. A number may be written as text, as PHP does."""
     try:
         return msgspec.convert(document, kind, strict=False)
@@ -133,7 +131,7 @@ def as_time(value: Any, field: str) -> datetime | None:
     try:
         time = value if isinstance(value, datetime) else datetime.fromisoformat(value)
         return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         raise Rejection("invalid_field", f"{field}: should be a time in ISO 8601") from None
 
 

@@ -144,7 +144,7 @@ def _run_em(
     return loss, _report(layout, blim, prior)
 
 
-def _report(layout: Layout, blim: "_Blim", prior: FixedPrior) -> KstParameters:
+def _report(layout: Layout, blim: _Blim, prior: FixedPrior) -> KstParameters:
     """The fitted parameters. Only items that were answered and have a free rate are listed."""
     fitted = np.flatnonzero(blim.given.sum(1) * blim.free.any(1)).tolist()
     items = {layout.item_ids[item]: _as_error_rates(blim.rates[item]) for item in fitted}

@@ -39,7 +39,7 @@ class DesignMatrix(NamedTuple):
     item: Ints
     variable: Ints
 
-    def where(self, keep: Bools) -> "DesignMatrix":
+    def where(self, keep: Bools) -> DesignMatrix:
         return DesignMatrix(self.features[keep], self.correct[keep], self.item[keep], self.variable)
 
 
@@ -62,10 +62,13 @@ def regress(
     The course's weights shrink toward `centre`, and the others toward 0. A `start` from much the
     same answers saves most of the steps.
     """
-    shapes = (design.variable.max() + 1, variable_width), (len(design.variable), item_width)
+    shapes = (int(design.variable.max()) + 1, variable_width), (len(design.variable), item_width)
     of_groups = np.append(_INTERCEPT_VARIANCE, np.full(variable_width - 1, _SLOPE_VARIANCE))
     typical = Levels(np.full(len(centre), _COURSE_VARIANCE), of_groups, of_groups[:item_width])
-    weights, variances = start or (Levels(centre, *map(np.zeros, shapes)), typical)
+    weights, variances = start or (
+        Levels(centre, np.zeros(shapes[0]), np.zeros(shapes[1])),
+        typical,
+    )
     log_odds = np.empty(len(design.item))
     fit = log_likelihood(design, weights, log_odds)
     equations = Levels(*(np.empty((*level.shape, len(centre) + 1)) for level in weights))
@@ -84,7 +87,9 @@ def regress(
         if abs(fit - previous) < _TOLERANCE * len(log_odds):
             break
         deviations = weights._replace(course=weights.course - centre)
-        variances = Levels(*map(_likeliest_variance, deviations, uncertainty, variances, typical))
+        variances = Levels(
+            *map(_likeliest_variance, deviations, uncertainty, variances, typical, strict=True)
+        )
     return Regression(weights, variances)
 
 

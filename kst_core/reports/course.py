@@ -1,10 +1,9 @@
 """The whole report on a course, ready for JSON."""
 
 from itertools import islice
-from typing import Literal, TypeVar
+from typing import Literal, TypedDict
 
 from pydantic_core import to_json
-from typing_extensions import TypedDict
 
 from kst_core.answers import Answers
 from kst_core.bkt.fit import fit_bkt
@@ -18,8 +17,6 @@ from kst_core.reports.forgetting import Gap, forgetting
 from kst_core.reports.items import ItemFigures, item_figures
 from kst_core.reports.prerequisites import Prerequisites, check_prerequisites
 from kst_core.reports.skills import SkillFigures, skill_figures
-
-_Figures = TypeVar("_Figures", ItemFigures, SkillFigures)
 
 
 class LeftOut(TypedDict):
@@ -100,6 +97,8 @@ def abridged(report: CourseReport, most_bytes: int) -> CourseReport:
     return short
 
 
-def _worst_first(figures: dict[str, _Figures], flagged: list[str]) -> dict[str, _Figures]:
+def _worst_first[Figures: (ItemFigures, SkillFigures)](
+    figures: dict[str, Figures], flagged: list[str]
+) -> dict[str, Figures]:
     by_answers: list[str] = sorted(figures, key=lambda id: -figures[id]["answers"])
     return {id: figures[id] for id in (*flagged, *by_answers)}

@@ -1,11 +1,10 @@
 """The arms of an experiment side by side, and what can be concluded from them."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypedDict
 
 import numpy as np
 from scipy.special import chdtrc
-from typing_extensions import TypedDict
 
 from kst_core.course import Course, Experiment
 from kst_core.engine.model import Model

@@ -3,9 +3,7 @@
 import math
 from collections.abc import Iterator
 from statistics import fmean
-from typing import Literal, get_args
-
-from typing_extensions import TypedDict
+from typing import Literal, TypedDict, get_args
 
 from kst_core.durations import DAY
 from kst_core.reports.forgetting import Gap

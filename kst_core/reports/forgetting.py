@@ -1,7 +1,8 @@
 """How much learners still get right, by the time since they last practised the skill."""
 
+from typing import TypedDict
+
 import numpy as np
-from typing_extensions import TypedDict
 
 from kst_core.evaluate.history import GAP_BANDS, History, gap_bands
 

@@ -1,9 +1,8 @@
 """Each item's figures, and the flags that they earn."""
 
-from typing import Literal
+from typing import Literal, TypedDict
 
 import numpy as np
-from typing_extensions import TypedDict
 
 from kst_core.answers import Answers
 from kst_core.compiled.jit import Bools, Floats

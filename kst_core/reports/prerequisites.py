@@ -7,10 +7,9 @@ neither, one, the other or both, and asks whether the answers need the share tha
 
 from functools import reduce
 from operator import and_
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 import numpy as np
-from typing_extensions import TypedDict
 
 from kst_core.compiled.jit import Floats, Indexes, Ints
 from kst_core.course import Course
@@ -106,7 +105,7 @@ class _Runs(NamedTuple):
     rights: Indexes
 
     @classmethod
-    def of(cls, history: History, steps: Indexes) -> "_Runs":
+    def of(cls, history: History, steps: Indexes) -> _Runs:
         answer = history.answer[steps]
         learner = history.answers.learner[answer]
         [first] = run_starts(learner).nonzero()

@@ -1,10 +1,9 @@
 """Each skill's parameters, its learning curve, and the flags that they earn."""
 
 import math
-from typing import Literal
+from typing import Literal, TypedDict
 
 import numpy as np
-from typing_extensions import TypedDict
 
 from kst_core.belief.own_rates import count_events, own_rates
 from kst_core.belief.skill import LEARNED_ELSEWHERE, Chances, Rates, learn_after, mix, step_skill

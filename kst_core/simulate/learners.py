@@ -74,7 +74,7 @@ class Population:
             self.items[item.id] = mask(skills), lucky, _shift(1 - slip[skills[0]], ease)
         self._taught = mask(index[skill] for item in course.all_items for skill in item.skills)
 
-    def learner(self, learner_id: str, level: float | None = None) -> "SimulatedLearner":
+    def learner(self, learner_id: str, level: float | None = None) -> SimulatedLearner:
         """A learner who starts in a knowledge state near `level`, or near a random level."""
         draw = Random(f"{self.seed} {learner_id}")
         level = draw.random() if level is None else level

@@ -5,11 +5,10 @@ only ever added. `timeline.py` says what the corrections among them do to the ot
 """
 
 import struct
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypedDict
 from zlib import crc32
 
 import numpy as np
-from typing_extensions import TypedDict
 
 from kst_core.compiled.jit import Bools, Rows
 
@@ -102,11 +101,11 @@ class Entries(NamedTuple):
     def own_details(self) -> dict[bytes, Details]:
         return {identity: self.details[identity] for _, identity in self.detailed()}
 
-    def of_course(self, number: int) -> "Entries":
+    def of_course(self, number: int) -> Entries:
         ours = self.rows["course"] == number
         return self if ours.all() else Entries(self.rows[ours], self.details)
 
-    def followed_by(self, more: "Entries") -> "Entries":
+    def followed_by(self, more: Entries) -> Entries:
         details = self.details | more.own_details() if more.details else self.details
         return Entries.unpacked(self.rows.tobytes() + more.rows.tobytes(), details)
 

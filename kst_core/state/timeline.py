@@ -71,20 +71,22 @@ def timeline(ledger: Rows) -> Timeline:
 
     order = np.argsort(places, kind="mergesort") if shuffled else np.arange(len(rows))
     wiped, past_reset = np.zeros(len(rows), np.bool_), False
-    for n in order[::-1]:
-        past_reset |= n >= cut and rows[n].kind == RESET and not gone[n] and own_time(rows[n]) != 0
-        wiped[n] = past_reset or n < cut or rows[n].kind == RESET
+    for at in order[::-1]:
+        past_reset |= (
+            at >= cut and rows[at].kind == RESET and not gone[at] and own_time(rows[at]) != 0
+        )
+        wiped[at] = past_reset or at < cut or rows[at].kind == RESET
 
     kept, sources, count = np.empty_like(rows), np.empty(len(rows), np.intp), 0
     for before_reset in True, False:
-        for n in order:
-            if gone[n] or wiped[n] != before_reset:
+        for at in order:
+            if gone[at] or wiped[at] != before_reset:
                 continue
-            if wiped[n]:
-                rows[n].flags &= _ENROLMENT | DETAILED
-                rows[n].time = rows[n].group = 0
-            if not wiped[n] or rows[n].flags & _ENROLMENT:
-                kept[count], sources[count] = rows[n], n
+            if wiped[at]:
+                rows[at].flags &= _ENROLMENT | DETAILED
+                rows[at].time = rows[at].group = 0
+            if not wiped[at] or rows[at].flags & _ENROLMENT:
+                kept[count], sources[count] = rows[at], at
                 count += 1
     return Timeline(kept[:count], sources[:count], latest, handover)
 

@@ -36,7 +36,7 @@ class Inventory:
     former: dict[str, str] = field(default_factory=dict)
     renamed_in: dict[str, int] = field(default_factory=dict)
 
-    def extended(self, course: Course, version: int = 0) -> "Inventory":
+    def extended(self, course: Course, version: int = 0) -> Inventory:
         if renames := self._renames(course):
             return self._renamed(renames, version).extended(course, version)
         skills = [(skill.id,) for skill in course.skills]
@@ -68,7 +68,7 @@ class Inventory:
                 renames[name] = skill.id
         return renames
 
-    def _renamed(self, renames: dict[str, str], version: int) -> "Inventory":
+    def _renamed(self, renames: dict[str, str], version: int) -> Inventory:
         def now(names: tuple[str, ...]) -> tuple[str, ...]:
             return tuple(renames.get(name, name) for name in names)
 

@@ -33,7 +33,7 @@ class Attempt(Summary):
     judged: str | None = None
     progress: str | None = None
 
-    def repeated(self) -> "Attempt":
+    def repeated(self) -> Attempt:
         """The outcome of a later attempt that finds the same answers. It keeps these figures."""
         return self.model_copy(update={"outcome": "nothing_new", "version": None})
 

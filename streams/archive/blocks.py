@@ -5,11 +5,11 @@ topic's end without the erased learners, and the old ones are dropped. The last 
 partition says which blocks count. It is written in one transaction with them.
 """
 
+from compression import zstd
 from dataclasses import dataclass
-from typing import Literal, TypeVar
+from typing import Literal
 
 import msgspec
-import zstandard
 from aiokafka import ConsumerRecord
 
 from kst_core.errors import TutorError
@@ -100,17 +100,14 @@ class Manifest(msgspec.Struct):
         return offset
 
 
-Packable = TypeVar("Packable", Block, Manifest)
-
-
 def pack(stored: Block | Manifest) -> bytes:
-    return bytes([FORMAT]) + zstandard.compress(msgspec.msgpack.encode(stored))
+    return bytes([FORMAT]) + zstd.compress(msgspec.msgpack.encode(stored))
 
 
-def unpack(value: bytes, kind: type[Packable]) -> Packable:
+def unpack[Packable: (Block, Manifest)](value: bytes, kind: type[Packable]) -> Packable:
     if value[0] > FORMAT:
         raise TutorError("the archive was written by a newer kst-tutor; upgrade this one")
-    return msgspec.msgpack.decode(zstandard.decompress(value[1:]), type=kind)
+    return msgspec.msgpack.decode(zstd.decompress(value[1:]), type=kind)
 
 
 def _record(topic: str, partition: int, row: Row) -> ConsumerRecord:

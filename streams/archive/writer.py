@@ -90,7 +90,7 @@ class Writer:
         else:
             extents.append(new)
 
-    async def _send(self, key: bytes, value: bytes) -> "asyncio.Future[ConsumerRecord]":
+    async def _send(self, key: bytes, value: bytes) -> asyncio.Future[ConsumerRecord]:
         topic = self._system.archive.topic
         ack: asyncio.Future[ConsumerRecord] = await self._producer.send(
             topic, value, key, partition=self._shard

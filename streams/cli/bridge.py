@@ -79,7 +79,7 @@ def bridge(
     meaning = _mapping(fields or [], where) if kind in ("json", "avro") else kind
     bare = (lambda line: parse(without_preamble(line))) if kind == "openedx" else parse
 
-    async def run(system: "System") -> str:
+    async def run(system: System) -> str:
         prefix = system.settings.prefix
         if course := course_id and await system.catalog.own_id(course_id):
             await latest_version(system, course)
@@ -101,7 +101,7 @@ def bridge(
     typer.echo(connected(run, create=False))
 
 
-def _mapping(fields: list[str], where: str | None) -> "FieldMapping":
+def _mapping(fields: list[str], where: str | None) -> FieldMapping:
     from kst_core.foreign.mapping import FieldMapping
 
     if bad := [field for field in fields if "=" not in field]:

@@ -64,7 +64,7 @@ def publish(
     course = read_course(file)
     parameters = options.load_parameters(params, course)
 
-    async def store(system: "System") -> str:
+    async def store(system: System) -> str:
         await _rehearse(system, course, parameters)
         if dry_run:
             return "Dry run: nothing was published"
@@ -115,7 +115,7 @@ def import_(
     say(f"Wrote {course.id}: {_size(course)}")
 
 
-async def _rehearse(system: "System", course: "Course", parameters: "Parameters | None") -> None:
+async def _rehearse(system: System, course: Course, parameters: Parameters | None) -> None:
     """Print the changes, and compile the version as the workers will: it can never be deleted."""
     import asyncio
 
@@ -139,7 +139,7 @@ async def _rehearse(system: "System", course: "Course", parameters: "Parameters 
         await asyncio.to_thread(Model, course, parameters, 0, inventory.extended(course))
 
 
-def _size(course: "Course") -> str:
+def _size(course: Course) -> str:
     return f"{counted(len(course.skills), 'skill')}, {counted(len(course.all_items), 'item')}"
 
 

@@ -71,7 +71,7 @@ def demo(
             raise typer.Exit(128 + interruption.args[0]) from None
 
 
-def _summarise(findings: "list[Finding]", strict: bool) -> None:
+def _summarise(findings: list[Finding], strict: bool) -> None:
     typer.echo()
     for finding in findings:
         for n, line in enumerate(finding.text.splitlines()):

@@ -2,7 +2,7 @@
 
 import signal
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from kst_core.errors import TutorError
 from streams.cli.session import connected
@@ -10,24 +10,14 @@ from streams.cli.session import connected
 if TYPE_CHECKING:
     from streams.system import System
 
-T = TypeVar("T")
 
-_CLEAN_UP_SECONDS = 5
-
-
-def deployed(work: Callable[["System"], Awaitable[T]]) -> T:
+def deployed[T](work: Callable[[System], Awaitable[T]]) -> T:
     """Run the work, and create no topic. SIGTERM cancels it as Ctrl-C does, so it can clean up."""
     import asyncio
 
-    async def run(system: "System") -> T:
+    async def run(system: System) -> T:
         task, loop = asyncio.ensure_future(work(system)), asyncio.get_running_loop()
-
-        def stop() -> None:
-            """Cancel until it ends: before Python 3.12, `wait_for` can lose a cancellation."""
-            if task.cancel():
-                loop.call_later(_CLEAN_UP_SECONDS, stop)
-
-        loop.add_signal_handler(signal.SIGTERM, stop)
+        loop.add_signal_handler(signal.SIGTERM, task.cancel)
         try:
             return await task
         finally:

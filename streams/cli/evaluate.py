@@ -27,7 +27,7 @@ app = typer.Typer()
 def evaluate(
     log: LogFile,
     choices: Choices,
-    options: "BktOptions",
+    options: BktOptions,
     course_file: CourseFile = None,
     hold_out: Annotated[
         float | None, typer.Option(help="The share to test on. Default: 0.2.")
@@ -89,7 +89,7 @@ def evaluate(
     typer.echo(orjson.dumps(result, option=orjson.OPT_INDENT_2) if as_json else _tables(result))
 
 
-def _tables(report: "Report") -> str:
+def _tables(report: Report) -> str:
     """The overall figures come last, where a long list of skills cannot scroll them away."""
     from kst_core.evaluate.page import HEADINGS, caption, gap_rows, overall_rows, skill_rows
 
@@ -103,6 +103,8 @@ def _tables(report: "Report") -> str:
     widths = [max(map(len, column)) for column in zip(*chain(*tables), strict=True)]
 
     def line(row: list[str]) -> str:
-        return "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
+        return "  ".join(
+            [row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:], strict=True)]
+        ).rstrip()
 
     return "\n\n".join([*("\n".join(map(line, rows)) for rows in tables), caption(report)])

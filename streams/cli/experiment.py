@@ -32,7 +32,7 @@ def report(
     (print_json if as_json else _print_report)(found)
 
 
-def _print_report(report: "LiveExperimentReport") -> None:
+def _print_report(report: LiveExperimentReport) -> None:
     from kst_core.reports.experiment import FEWEST_LEARNERS, JUDGED, MEASURES
 
     arms, control = report["arms"], report["control"]
@@ -70,7 +70,7 @@ def _print_report(report: "LiveExperimentReport") -> None:
         print(f"A figure needs at least {FEWEST_LEARNERS} learners behind it to get an interval.")
 
 
-def _text(figure: "Figure", measure: str, sign: str = "") -> str | None:
+def _text(figure: Figure, measure: str, sign: str = "") -> str | None:
     style = sign + (".1%" if measure == "right_on_reviews" else ",.2f")
     numbers = figure["estimate"], figure["low"], figure["high"]
     shown = [format(number, style) for number in numbers if number is not None]

@@ -26,7 +26,7 @@ def fit(
     log: LogFile,
     choices: Choices,
     output: Annotated[Path, typer.Option("--output", "-o", help="The parameter file to write.")],
-    options: "BktOptions",
+    options: BktOptions,
     course_file: CourseFile = None,
     start: Annotated[
         Path | None, typer.Option("--start", "--params", help="A parameter file to start from.")
@@ -60,7 +60,7 @@ def check_output(output: Path, *inputs: Path | None) -> None:
         raise TutorError(f"{output} is one of the inputs; write to another file")
 
 
-def _summary(parameters: "Parameters") -> list[str]:
+def _summary(parameters: Parameters) -> list[str]:
     bkt = parameters.diagnostics["bkt"]
     lines = [
         f"Fitted {counted(len(parameters.skills), 'skill')} to {counted(bkt['answers'], 'answer')} "

@@ -42,7 +42,7 @@ def _bkt_options(
     active_days: Annotated[
         float | None, _option("Who answered within this many days of the log's end has not quit.")
     ] = None,
-) -> "BktOptions":
+) -> BktOptions:
     given = {name: value for name, value in locals().items() if value is not None}
     from pydantic import ValidationError
 

@@ -72,7 +72,7 @@ def publish(
 
     log = options.load_log(file, choices)
 
-    async def send(system: "System") -> str:
+    async def send(system: System) -> str:
         own_id = await system.catalog.own_id(course_id)
         version = system.catalog.versions.by_number[await latest_version(system, own_id)]
         inventory = await system.catalog.inventory(version)
@@ -111,7 +111,7 @@ def tail(
     """Print a topic's latest records as JSON lines, and then new ones as they arrive."""
     from streams.ops.tail import follow, resolve_topic
 
-    async def show(system: "System") -> None:
+    async def show(system: System) -> None:
         name, left = resolve_topic(system, topic), count or sys.maxsize
         old = sys.maxsize if from_start or to_end else last
         async with aclosing(follow(system, name, old, to_end)) as batches:
@@ -126,7 +126,7 @@ def tail(
     connected(show, create=False)
 
 
-def _warn_of_unknown(log: "Log", items: Collection[str]) -> None:
+def _warn_of_unknown(log: Log, items: Collection[str]) -> None:
     log.narrow_to(items)
     if unknown := log.unknown_items(items):
         say(

@@ -102,7 +102,7 @@ def export(
     say(f"Wrote {rows:,} rows to {file}")
 
 
-def _print_status(status: "Status") -> None:
+def _print_status(status: Status) -> None:
     lag = status["lag"]
     print(f"{status['prefix']}: lag {lag['events']:,} events, {lag['seconds']:.1f} s")
     if status["rebuilding"]:
@@ -147,7 +147,7 @@ def _print_status(status: "Status") -> None:
     )
 
 
-def _print_erasures(status: "Status") -> None:
+def _print_erasures(status: Status) -> None:
     erasures = status["erasures"]
     if erasures["pending"] or erasures["purge_at"]:
         due = erasures["purge_at"]

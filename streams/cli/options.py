@@ -1,7 +1,8 @@
 """The arguments that the commands which read a log share, and their loading."""
 
 import inspect
-from collections.abc import Callable
+from annotationlib import Format
+from collections.abc import Callable, Mapping
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -37,10 +38,10 @@ ParamsFile = Annotated[Path | None, typer.Option("--params", help="A parameter f
 
 def shared_options(name: str, build: Callable[..., Any]) -> Callable[[Command], Command]:
     """A decorator that puts `build`'s options in place of a command's parameter `name`."""
-    shared = inspect.signature(build).parameters
+    shared = _parameters(build)
 
     def decorate(command: Command) -> Command:
-        own = [p for p in inspect.signature(command).parameters.values() if p.name != name]
+        own = [p for p in _parameters(command).values() if p.name != name]
 
         @wraps(command)
         def run(**given: Any) -> None:
@@ -53,6 +54,11 @@ def shared_options(name: str, build: Callable[..., Any]) -> Callable[[Command], 
         return run
 
     return decorate
+
+
+def _parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    """Its annotations may name types that are imported only for the type checker."""
+    return inspect.signature(function, annotation_format=Format.FORWARDREF).parameters
 
 
 def _option(text: str, *names: str, metavar: str | None = None) -> Any:
@@ -97,13 +103,13 @@ def _choices(
 with_choices = shared_options("choices", _choices)
 
 
-def load_log(path: Path, choices: Choices) -> "Log":
+def load_log(path: Path, choices: Choices) -> Log:
     """Read a log, and tell the user how it was understood and what was skipped."""
     describe(log := _read(path, choices))
     return log
 
 
-def load_course(path: Path | None, log: "Log", course_id: str | None = None) -> "Course":
+def load_course(path: Path | None, log: Log, course_id: str | None = None) -> Course:
     """The course in the file or, without one, the log's own."""
     from kst_core.files.course_file import build_course, read_course
 
@@ -117,7 +123,7 @@ def load_course(path: Path | None, log: "Log", course_id: str | None = None) -> 
 
 def load_answers(
     path: Path, course_file: Path | None, choices: Choices, with_items: bool = True
-) -> "tuple[Course, Answers]":
+) -> tuple[Course, Answers]:
     """A course and its counted answers. The rest of the log is freed before a fit begins."""
     log = _read(path, choices)
     if not (with_items or course_file):
@@ -128,7 +134,7 @@ def load_answers(
     return course, answers
 
 
-def load_parameters(path: Path | None, course: "Course | None" = None) -> "Parameters | None":
+def load_parameters(path: Path | None, course: Course | None = None) -> Parameters | None:
     """Given the course, also make sure that the parameters are about it."""
     from kst_core.files.course_file import read_parameters
 
@@ -145,14 +151,14 @@ def load_parameters(path: Path | None, course: "Course | None" = None) -> "Param
     return parameters
 
 
-def _read(path: Path, choices: Choices) -> "Log":
+def _read(path: Path, choices: Choices) -> Log:
     from kst_core.files.logs import read_log
 
     with progress(f"Reading {path.name}"):
         return read_log(path, **vars(choices))
 
 
-def describe(log: "Log") -> None:
+def describe(log: Log) -> None:
     for note in log.notes:
         say(note)
     for reason, count in log.skipped.items():

@@ -40,7 +40,7 @@ def replay(
     plan = Plan(version=version, outputs=to)
     space = name or "replay" + ("" if version is None else f"-v{version}") + ("-out" if to else "")
 
-    async def work(system: "System") -> "Findings":
+    async def work(system: System) -> Findings:
         with progress("Replaying") as report:
             offsets = await tasks.fill(system, space, plan, report)
         say(f"Replayed {offsets:,} offsets into the key space {space}")
@@ -101,7 +101,7 @@ def verify(as_json: AsJson = False) -> None:
         )
 
 
-def _print_findings(findings: "Findings", as_json: bool) -> None:
+def _print_findings(findings: Findings, as_json: bool) -> None:
     if as_json:
         return print_json({"match": findings.match, **asdict(findings)})
     if findings.match:

@@ -30,7 +30,7 @@ _PRINTED = 10  # findings with one flag. The tables above them mark every item a
 def report(
     log: LogFile,
     choices: Choices,
-    options: "BktOptions",
+    options: BktOptions,
     course_file: CourseFile = None,
     as_json: AsJson = False,
     html: Annotated[
@@ -74,7 +74,7 @@ def report(
         _print_findings(result)
 
 
-def _print_figures(report: "CourseReport") -> None:
+def _print_figures(report: CourseReport) -> None:
     print_table(
         ["Item", "Answers", "Right", "Discrimination", "Flags"],
         (
@@ -110,7 +110,7 @@ def _print_figures(report: "CourseReport") -> None:
         )
 
 
-def _print_findings(report: "CourseReport") -> None:
+def _print_findings(report: CourseReport) -> None:
     """They come last, where long tables cannot scroll them away."""
     findings, prerequisites = report["findings"], report["prerequisites"]
     print(f"\n{counted(report['answers'], 'answer')} from {counted(report['learners'], 'learner')}")

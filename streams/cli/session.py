@@ -2,18 +2,16 @@
 
 import logging
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from kst_core.errors import TutorError
 
 if TYPE_CHECKING:
     from streams.system import Mend, System
 
-T = TypeVar("T")
 
-
-def connected(
-    work: Callable[["System"], Awaitable[T]], create: bool = True, mend: "Mend | None" = None
+def connected[T](
+    work: Callable[[System], Awaitable[T]], create: bool = True, mend: Mend | None = None
 ) -> T:
     import uvloop
 

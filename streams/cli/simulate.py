@@ -93,7 +93,7 @@ def simulate(
 
 def _load(
     course_file: Path | None, params: Path | None, skills: int | None
-) -> "tuple[Course, Parameters]":
+) -> tuple[Course, Parameters]:
     """Without a course file, each skill has one item."""
     from kst_core.course import Course, Skill
     from kst_core.files.course_file import read_course
@@ -107,7 +107,7 @@ def _load(
     return course or Course(id="simulated", skills=tuple(Skill(id=n) for n in names)), parameters
 
 
-def _override(course: "Course", parameters: "Parameters", rates: dict[str, float]) -> "Parameters":
+def _override(course: Course, parameters: Parameters, rates: dict[str, float]) -> Parameters:
     from kst_core.parameters import SkillParameters
 
     skills = {

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NoReturn, TypeVar
+from typing import NoReturn
 
 import uvloop
 from pydantic import SecretStr
@@ -21,8 +21,6 @@ from streams.local.servers import worker
 from streams.local.stack import local_stack
 from streams.settings import Settings
 from streams.system import OUTAGES, System, connect
-
-T = TypeVar("T")
 
 _SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
 _WORKER = {"KST_TUTOR_PARTITIONS": "3", "KST_TUTOR_REFIT_INTERVAL": "2"}
@@ -44,7 +42,7 @@ class Stage:
     env: dict[str, str]
     processes: list[Process]
 
-    def run(self, work: Callable[[System], Awaitable[T]]) -> T:
+    def run[T](self, work: Callable[[System], Awaitable[T]]) -> T:
         """Do the work, unless a signal comes or a server stops first."""
         logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # what matters is raised
         try:
@@ -55,7 +53,7 @@ class Stage:
         finally:
             _on_signals(_interrupt)
 
-    async def _supervise(self, work: Callable[[System], Awaitable[T]]) -> T:
+    async def _supervise[T](self, work: Callable[[System], Awaitable[T]]) -> T:
         signals: list[int] = []
         _on_signals(lambda number, _: signals.append(number))  # raising would hit a random task
         task = asyncio.create_task(self._connected(work))
@@ -69,7 +67,7 @@ class Stage:
             task.cancel()  # ahead of its clients' own tasks, which it needs in order to close them
             await asyncio.wait([task], timeout=5)
 
-    async def _connected(self, work: Callable[[System], Awaitable[T]]) -> T:
+    async def _connected[T](self, work: Callable[[System], Awaitable[T]]) -> T:
         # Built without the environment, whose settings are for the user's own servers.
         settings = Settings.model_construct(
             kafka=self.env["KST_TUTOR_KAFKA"], redis=SecretStr(self.env["KST_TUTOR_REDIS"])

@@ -85,7 +85,7 @@ async def open_cluster(settings: Settings) -> AsyncIterator[Cluster]:
             cluster = Cluster(**client_options(settings))
             stack.push_async_callback(lambda: let_go(cluster.close()))
             await cluster.bootstrap()
-        except (KafkaError, OSError):
+        except KafkaError, OSError:
             raise TutorError(
                 f"cannot reach or sign in to Kafka at {settings.kafka}. Check KST_TUTOR_KAFKA and "
                 "the KST_TUTOR_KAFKA_* security settings, or run `kst-tutor stack`"

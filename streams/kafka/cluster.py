@@ -12,7 +12,7 @@ from collections import defaultdict
 from collections.abc import Awaitable, Iterable, Iterator
 from contextlib import nullcontext
 from functools import cached_property
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 from aiokafka.client import AIOKafkaClient, ConnectionGroup
 from aiokafka.cluster import ClusterMetadata
@@ -23,7 +23,6 @@ from aiokafka.protocol.metadata import MetadataRequest
 
 from streams.hedge import abandon, first_answer
 
-T = TypeVar("T")
 _Host = tuple[str, int, int]  # a name, a port and an address family
 
 _SLOW_SECONDS = 0.5
@@ -85,7 +84,7 @@ class Cluster(AIOKafkaClient):  # type: ignore[misc]
     def _connecting(self) -> defaultdict[tuple[int, int], asyncio.Lock]:
         return defaultdict(asyncio.Lock)
 
-    async def _while_listed(self, node_id: int, work: Awaitable[T]) -> T:
+    async def _while_listed[T](self, node_id: int, work: Awaitable[T]) -> T:
         """While a broker is slow, keep asking the others whether it is still one of them."""
         task = asyncio.ensure_future(work)
         try:

@@ -14,7 +14,6 @@ from aiokafka.protocol.types import (
     Int32,
     Int64,
     Schema,
-    TaggedFields,
 )
 
 from kst_core.errors import TutorError
@@ -23,32 +22,38 @@ from streams.kafka.cluster import Cluster
 
 _CONFIRMATIONS = 20  # that an expected topic is absent, a tenth of a second apart
 
-_TEXT, _NODES, _TAGS = CompactString("utf-8"), CompactArray(Int32), ("tags", TaggedFields)
+_TEXT, _NODES = CompactString("utf-8"), CompactArray(Int32)
 _ID = ("id_high", Int64), ("id_low", Int64)
-_BROKER = ("id", Int32), ("host", _TEXT), ("port", Int32), ("rack", _TEXT), _TAGS
-_PARTITION = (
-    *(("error", Int16), ("index", Int32), ("leader", Int32), ("epoch", Int32)),
-    *(("replicas", _NODES), ("in_sync", _NODES), ("offline", _NODES), _TAGS),
+_BROKERS = CompactArray(
+    ("id", Int32), ("host", _TEXT), ("port", Int32), ("rack", _TEXT), tagged_fields=()
 )
-_TOPIC = (
+_PARTITIONS = CompactArray(
+    *(("error", Int16), ("index", Int32), ("leader", Int32), ("epoch", Int32)),
+    *(("replicas", _NODES), ("in_sync", _NODES), ("offline", _NODES)),
+    tagged_fields=(),
+)
+_TOPICS = CompactArray(
     *(("error", Int16), ("name", _TEXT), *_ID, ("internal", Boolean)),
-    *(("partitions", CompactArray(*_PARTITION)), ("operations", Int32), _TAGS),
+    *(("partitions", _PARTITIONS), ("operations", Int32)),
+    tagged_fields=(),
 )
 
 
 class _Answer(Response):  # type: ignore[misc]
     API_KEY, API_VERSION = 3, 11
     SCHEMA = Schema(
-        *(("throttle", Int32), ("brokers", CompactArray(*_BROKER)), ("cluster", _TEXT)),
-        *(("controller", Int32), ("topics", CompactArray(*_TOPIC)), _TAGS),
+        *(("throttle", Int32), ("brokers", _BROKERS), ("cluster", _TEXT)),
+        *(("controller", Int32), ("topics", _TOPICS)),
+        tagged_fields=(),
     )
 
 
 class _Question(RequestStruct):  # type: ignore[misc]
-    API_KEY, API_VERSION, FLEXIBLE_VERSION, RESPONSE_TYPE = 3, 11, True, _Answer
+    API_KEY, API_VERSION, RESPONSE_TYPE = 3, 11, _Answer
     SCHEMA = Schema(
-        ("topics", CompactArray(*_ID, ("name", _TEXT), _TAGS)),
-        *(("create", Boolean), ("operations", Boolean), _TAGS),
+        ("topics", CompactArray(*_ID, ("name", _TEXT), tagged_fields=())),
+        *(("create", Boolean), ("operations", Boolean)),
+        tagged_fields=(),
     )
 
 
@@ -59,7 +64,7 @@ class _Describe(Request[_Question]):  # type: ignore[misc]
         self.topics = topics
 
     def build(self, struct: Any) -> Any:
-        return struct([(0, 0, topic, {}) for topic in self.topics], False, False, {})
+        return struct([(0, 0, topic) for topic in self.topics], False, False)
 
 
 class TopicInfo(NamedTuple):
@@ -99,7 +104,7 @@ async def _ask(client: Cluster, topics: list[str]) -> Any:
 
 def _existing(answer: Any) -> dict[str, TopicInfo]:
     found = {}
-    for error, name, high, low, _, partitions, _, _ in answer.topics:
+    for error, name, high, low, _, partitions, _ in answer.topics:
         if not error:
             replicas = min(len(nodes) for _, _, _, _, nodes, *_ in partitions)
             found[name] = TopicInfo(

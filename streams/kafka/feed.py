@@ -40,11 +40,11 @@ class Fetch(NamedTuple):
     def leaves_archive(self) -> bool:
         return self.start < self.log_start == self.end
 
-    def halves(self) -> tuple["Fetch", "Fetch"]:
+    def halves(self) -> tuple[Fetch, Fetch]:
         """Split a fetch of several records in two. The second part begins at its first record."""
         return self.cut(len(self.records) // 2)
 
-    def cut(self, at: int) -> tuple["Fetch", "Fetch"]:
+    def cut(self, at: int) -> tuple[Fetch, Fetch]:
         """Split the fetch before the record with this index."""
         middle = self.records[at].offset
         return (
@@ -112,7 +112,7 @@ class Feed(ConsumerRebalanceListener):  # type: ignore[misc]
         await self._read_archive()
         try:
             arrived = await self._get_more()
-        except (OffsetOutOfRangeError, NoOffsetForPartitionError):
+        except OffsetOutOfRangeError, NoOffsetForPartitionError:
             self.relocate(self.positions)
             return []
         records = {place.partition: some for place, some in arrived.items()}

@@ -93,7 +93,7 @@ class Publisher:
             raise _SendAgain
 
     def _adapt_to_refusal(
-        self, topic: str, messages: list[Message], batch: "_Batch", error: BaseException
+        self, topic: str, messages: list[Message], batch: _Batch, error: BaseException
     ) -> None:
         """Change what a topic has refused so that it will take it, or raise."""
         count = batch.record_count()
@@ -121,7 +121,7 @@ class Publisher:
             async with asyncio.timeout(seconds):
                 producer = producer or await self._start()
                 yield producer
-        except (KafkaError, TimeoutError):
+        except KafkaError, TimeoutError:
             if producer and self._producer is producer:
                 await self.close()
             raise

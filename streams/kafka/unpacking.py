@@ -9,12 +9,12 @@ import gzip
 import io
 import struct
 from collections.abc import Callable, Iterator
+from compression import zstd
 from contextlib import suppress
-from typing import IO, Any, NamedTuple, cast
+from typing import IO, Any, NamedTuple
 
 import lz4.frame
 import msgspec
-import zstandard
 from aiokafka import ConsumerRecord, TopicPartition
 from aiokafka.codec import snappy_decode
 from aiokafka.consumer import fetcher
@@ -30,9 +30,7 @@ _INFLATERS: dict[int, Callable[[bytes], Any]] = {
     1: lambda data: gzip.open(io.BytesIO(data)),  # noqa: SIM115
     2: lambda data: io.BytesIO(snappy_decode(data)),  # snappy inflates at most 22 times
     3: lambda data: lz4.frame.open(io.BytesIO(data)),
-    4: lambda data: io.BufferedReader(
-        cast(Any, zstandard.ZstdDecompressor().stream_reader(data, read_across_frames=True))
-    ),
+    4: lambda data: zstd.open(io.BytesIO(data)),
 }
 
 

@@ -19,15 +19,20 @@ from platformdirs import user_cache_path
 from kst_core.errors import TutorError
 
 KAFKA_VERSION = "4.4.0"
-_PACKAGES = {"java": "openjdk >=17,<22", "mvn": "maven <4", "redis-server": "redis-server"}
-_COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.7.0:copy-dependencies"
+_JAVA_VERSION = 25
+_PACKAGES = {
+    "java": f"openjdk {_JAVA_VERSION}.*",
+    "mvn": "maven <4",
+    "redis-server": "redis-server",
+}
+_COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.11.0:copy-dependencies"
 _CACHE = user_cache_path("kst-tutor")
 
 
 def program(name: str) -> str:
     """The one on PATH, or else conda-forge's, kept in the user's cache."""
     found = shutil.which(name)
-    if found and (name != "java" or _java_version(found) >= 17):
+    if found and (name != "java" or _java_version(found) >= _JAVA_VERSION):
         return found
     with _installing(name) as folder:
         if folder:

@@ -1,6 +1,5 @@
 """Learners as a table: each skill's status and mastery, or each event of their history."""
 
-import asyncio
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from itertools import groupby
@@ -141,8 +140,6 @@ async def _states(
     else:
         scan = store.scan_class(partition, courses, class_id)
     async for found in scan:
-        if (task := asyncio.current_task()) and task.cancelling():
-            raise asyncio.CancelledError  # on Python 3.11, redis-py loses one that meets a write
         [checkpoint] = await store.checkpoints([partition])
         check_current(checkpoint, system.journal.published.get(partition, 0))
         fresh = sorted(key for key in found.keys() - seen if key[0] in courses)
@@ -158,7 +155,7 @@ def _statuses(
     model: Model, states: dict[str, bytes], classes: dict[str, list[str]], attempted: bool
 ) -> pl.DataFrame:
     models = list(map(model.for_learner, states))
-    standings = list(map(standing, models, states, states.values()))
+    standings = list(map(standing, models, states, states.values(), strict=True))
     seq, phase, skills, _ = map(np.array, zip(*standings, strict=True))
     learner, skill = at = np.nonzero(skills["attempts"] >= int(attempted))
     learners = {

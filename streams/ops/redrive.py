@@ -207,7 +207,7 @@ async def _spans(system: System, topic: str, partitions: Sequence[int]) -> dict[
     """The offsets that each partition holds."""
     firsts = await system.offsets.firsts(topic, partitions)
     ends = await system.offsets.ends(topic, partitions)
-    return dict(zip(partitions, map(range, firsts, ends), strict=True))
+    return dict(zip(partitions, map(range, firsts, ends, strict=True), strict=True))
 
 
 async def _rejections(system: System) -> tuple[defaultdict[int, set[int]], dict[_Place, Rejection]]:

@@ -23,7 +23,7 @@ def resolve_topic(system: System, name: str) -> str:
 
 async def follow(
     system: System, topic: str, last: int, to_end: bool
-) -> AsyncGenerator[list[bytes], None]:
+) -> AsyncGenerator[list[bytes]]:
     """Each partition's `last` records and then new ones, one JSON value each.
 
     The first list is empty, and says "listening".

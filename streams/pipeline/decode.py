@@ -4,11 +4,10 @@ import math
 import re
 from contextlib import suppress
 from itertools import islice
-from typing import Annotated, Any, NotRequired, get_type_hints
+from typing import Annotated, Any, NotRequired, TypedDict, get_type_hints
 
 from pydantic import Field, TypeAdapter, ValidationError, with_config
 from pydantic_core import from_json, to_json
-from typing_extensions import TypedDict
 
 from kst_core import limits
 from kst_core.errors import explain
@@ -95,7 +94,7 @@ def _without_foreign_fields(value: bytes, logic: int) -> Fields | Activation | R
     try:
         sent = from_json(value)
         own = OWN_FIELDS.get(sent.get("type"), ()) if logic > 1 else ()
-    except (ValueError, AttributeError, TypeError):
+    except ValueError, AttributeError, TypeError:
         return _why_no_event(value)
     if sent.get("type") == UNREADABLE and logic > 1:
         return Rejection(UNREADABLE, str(sent.get("message"))[:1000])

@@ -60,7 +60,7 @@ class Address(NamedTuple):
     def remembered(self) -> dict[str, Node]:
         try:
             members = orjson.loads(self._file.read_bytes())
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return {}
         return {name: (host, port) for name, (host, port) in members.items()}
 

@@ -123,7 +123,7 @@ async def _find(address: Address) -> tuple[Node | None, dict[str, Node], dict[st
         return await first_answer(map(greet, named))
     except redis.AuthenticationError:
         raise
-    except (redis.ConnectionError, redis.TimeoutError):
+    except redis.ConnectionError, redis.TimeoutError:
         if others := [(n, name) for name, n in address.remembered().items() if n not in named]:
             with suppress(redis.RedisError):
                 return await first_answer(greet(*other) for other in others)
@@ -291,7 +291,7 @@ async def _node_of(cluster: RedisCluster, key: str) -> AsyncIterator[ClusterNode
     assert node, "only a replica can be absent"
     try:
         yield node
-    except (redis.RedisError, TimeoutError):
+    except redis.RedisError, TimeoutError:
         with suppress(RedisClusterException):
             await cluster.nodes_manager.initialize(last_failed_node_name=node.name)
         raise

@@ -104,7 +104,7 @@ def _message(record: logging.LogRecord) -> str:
         if isinstance(record.args, Mapping):
             return record.msg % {key: _screen(v, trusted) for key, v in record.args.items()}
         return record.msg % tuple(_screen(value, trusted) for value in record.args)
-    except (TypeError, ValueError, KeyError):
+    except TypeError, ValueError, KeyError:
         return record.msg
 
 

@@ -1,8 +1,9 @@
 """Answers as JSON, and failures as answers."""
 
+from typing import TypedDict
+
 from aiohttp import web
 from aiohttp.typedefs import Handler
-from typing_extensions import TypedDict
 
 from kst_core.events import Rejection
 from kst_core.records import encode

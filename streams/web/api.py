@@ -3,13 +3,12 @@
 from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypedDict
 
 import msgspec
 from aiohttp import web
 from pydantic import Field, TypeAdapter, ValidationError
 from pydantic_core import from_json, to_json
-from typing_extensions import TypedDict
 from yarl import URL
 
 from kst_core import limits
@@ -25,8 +24,6 @@ from streams.web.history import HistoryPage, page_of
 from streams.web.intake import Intake
 from streams.web.reader import Reader
 from streams.web.scope import scope_of, scoped
-
-T = TypeVar("T")
 
 BATCH_EVENTS = 1000
 BATCH_BYTES = 8 * 2**20
@@ -165,7 +162,7 @@ async def find_learner(reader: Reader, request: web.Request) -> tuple[str, reads
     return found.learner_id, found
 
 
-def _valid(kind: TypeAdapter[T], name: str, given: object) -> T:
+def _valid[T](kind: TypeAdapter[T], name: str, given: object) -> T:
     try:
         return kind.validate_python(given)
     except ValidationError as error:
@@ -178,7 +175,7 @@ def _elements_of(array: bytes) -> list[bytes]:
     try:
         try:
             elements, write = msgspec.json.decode(array, type=list[msgspec.Raw]), bytes
-        except (msgspec.DecodeError, RecursionError):
+        except msgspec.DecodeError, RecursionError:
             elements, write = from_json(array), to_json
     except ValueError as error:
         raise Rejection("invalid_json", f"Invalid JSON: {error}") from None

@@ -40,7 +40,7 @@ async def draw(course: Course) -> Drawing:
     source = await _source(course)
     try:
         return await asyncio.wait_for(_run(source, "tidy"), _TIDY_SECONDS)
-    except (TimeoutError, ChildProcessError):
+    except TimeoutError, ChildProcessError:
         return await _run(source, "plain")
 
 
@@ -117,7 +117,7 @@ def _implied_by_states(course: Course) -> list[tuple[int, int, bool]]:
     )
 
 
-def _tidy_layers(graph: "DiGraph[Any]") -> Places:
+def _tidy_layers(graph: DiGraph[Any]) -> Places:
     """Sugiyama's method. Its layers run down the page, and ours to the right."""
     from fast_sugiyama import from_edges
 
@@ -128,7 +128,7 @@ def _tidy_layers(graph: "DiGraph[Any]") -> Places:
     return {skill: ((first - found[skill][1]) / step, found[skill][0] / step) for skill in graph}
 
 
-def _plain_layers(graph: "DiGraph[Any]") -> Places:
+def _plain_layers(graph: DiGraph[Any]) -> Places:
     import networkx as nx
 
     groups = nx.condensation(graph)  # skills that require each other share a layer

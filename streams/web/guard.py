@@ -29,7 +29,7 @@ def check_exposure(settings: Settings) -> None:
         raise TutorError("KST_TUTOR_HTTP: the port must be between 1 and 65535")
     try:
         addresses = [str(found[4][0]) for found in socket.getaddrinfo(host, port)]
-    except (OSError, UnicodeError):
+    except OSError, UnicodeError:
         raise TutorError(f"KST_TUTOR_HTTP: cannot resolve the host {host!r}") from None
     if not secret_of(settings) and not all(map(_is_loopback, addresses)):
         raise TutorError(

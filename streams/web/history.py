@@ -1,7 +1,8 @@
 """A learner's history in pages."""
 
+from typing import TypedDict
+
 import numpy as np
-from typing_extensions import TypedDict
 
 from kst_core.compiled.jit import Rows
 from kst_core.engine.history import Moment, history
@@ -43,7 +44,7 @@ def _place_after(after: str, line: Rows, ledger: Rows) -> int:
         # It has been voided or reset since, so see what would follow it without any correction.
         uncorrected = timeline(ledger[ledger["kind"] < RESET]).rows["fingerprint"]
         following = np.isin(line, uncorrected[uncorrected.tolist().index(last) + 1 :])
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         message = "after: the learner has no such event; start again from the first page"
         raise Rejection("invalid_field", message) from None
     return int(np.argmax(following)) if following.any() else len(line)

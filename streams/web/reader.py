@@ -4,13 +4,12 @@ import asyncio
 import time
 from collections.abc import Callable, Coroutine, Hashable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 from streams.ops.status import Status, status
 from streams.system import System
 
-T = TypeVar("T")
-Work = Callable[[], Coroutine[Any, Any, T]]
+type Work[T] = Callable[[], Coroutine[Any, Any, T]]
 
 _AT_ONCE = 32  # well below the size of the Redis connection pool, which the stream shares
 _CPU_SHARE = 0.02
@@ -27,7 +26,7 @@ class Reader:
         self._shared: dict[Hashable, asyncio.Task[Any]] = {}
         self._thread = ThreadPoolExecutor(1)  # each thread gets its own workspace in every model
 
-    async def read(self, work: Work[T]) -> T:
+    async def read[T](self, work: Work[T]) -> T:
         """Raises TimeoutError after the HTTP timeout."""
         async with asyncio.timeout(self.system.settings.http_timeout):
             await self._slots.acquire()
@@ -35,12 +34,14 @@ class Reader:
             task.add_done_callback(lambda _: self._slots.release())
             return await _outcome(task)
 
-    async def compute(self, work: Callable[[], T]) -> T:
+    async def compute[T](self, work: Callable[[], T]) -> T:
         """Long work, one piece at a time beside the loop. Raises TimeoutError as `read` does."""
         async with asyncio.timeout(self.system.settings.http_timeout):
             return await asyncio.wrap_future(self._thread.submit(work))
 
-    async def shared(self, key: Hashable, seconds: float, work: Work[T], paced: bool = False) -> T:
+    async def shared[T](
+        self, key: Hashable, seconds: float, work: Work[T], paced: bool = False
+    ) -> T:
         """One result for all who ask, kept for `seconds`. A failure is not kept.
 
         A `paced` one is kept for longer the more CPU the worker used while it was being made, so
@@ -74,7 +75,7 @@ class Reader:
             task.cancel()
         await asyncio.gather(*self._running, return_exceptions=True)
 
-    def _start(self, work: Work[T]) -> asyncio.Task[T]:
+    def _start[T](self, work: Work[T]) -> asyncio.Task[T]:
         self._running.add(task := asyncio.create_task(work()))
         task.add_done_callback(self._finished)
         return task
@@ -85,7 +86,7 @@ class Reader:
             task.exception()  # or asyncio would log a failure that nobody waits for any more
 
 
-async def _outcome(task: asyncio.Task[T]) -> T:
+async def _outcome[T](task: asyncio.Task[T]) -> T:
     """The task's result. Giving up on it does not cancel it."""
     await asyncio.wait([task])
     return task.result()

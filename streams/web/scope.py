@@ -2,15 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
 
 from aiohttp import web
 
 from streams import reads
 from streams.system import System
 from streams.web.answers import Refusal
-
-F = TypeVar("F", bound=Callable[..., object])
 
 
 class Forbidden(Refusal):
@@ -88,7 +85,7 @@ def scope_of(request: web.Request) -> Scope:
     return request[SCOPE]
 
 
-def scoped(handler: F) -> F:
+def scoped[F: Callable[..., object]](handler: F) -> F:
     """Opens a route to signed tokens. Its handler must keep to `scope_of(request)`."""
     handler.__dict__["scoped"] = True
     return handler

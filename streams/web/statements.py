@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from email.message import Message
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from aiohttp import web
 
@@ -24,8 +24,6 @@ from streams.telemetry.metrics import Metrics
 from streams.web.answers import Refusal, answer
 from streams.web.reader import Reader
 from streams.web.scope import Forbidden, Scope, scope_of, scoped
-
-T = TypeVar("T")
 
 VERSION_HEADER, VERSION = "X-Experience-API-Version", "1.0.3"
 _AT_ONCE = 2
@@ -149,7 +147,7 @@ def _parsed(body: bytes) -> Any:
         raise Refusal(400, why.reason, str(why)) from None
 
 
-def _each(document: Any, translate: Callable[[Any], T]) -> list[T]:
+def _each[T](document: Any, translate: Callable[[Any], T]) -> list[T]:
     """Translate each element of an array, or a document that is no array."""
     _check_count(members := document if isinstance(document, list) else [document])
     translated = []

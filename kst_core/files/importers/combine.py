@@ -37,7 +37,7 @@ def import_course(
     course_id: str | None = None,
     course_name: str | None = None,
     choices: Choices = _USUAL,
-    on_log: "Callable[[Log], None]" = lambda log: None,
+    on_log: Callable[[Log], None] = lambda log: None,
 ) -> Imported:
     """Combine the files in the order of `Format`, whatever order they are given in.
 
@@ -97,7 +97,7 @@ def _cycle_warnings(course: Course) -> list[str]:
     return []
 
 
-def _add_log(draft: Draft, file: File, choices: Choices) -> "Log":
+def _add_log(draft: Draft, file: File, choices: Choices) -> Log:
     from kst_core.files.logs import read_log  # slow to import
 
     log = read_log(file, **vars(choices))

@@ -54,7 +54,7 @@ class Column:
     header: str
     cells: pl.Series
     name: str
-    maximum: "float | Column | None" = None
+    maximum: float | Column | None = None
     in_points: bool = False
 
     @cached_property

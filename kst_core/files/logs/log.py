@@ -84,7 +84,7 @@ class Log:
             course["items"] = [{"id": item, "skills": s} for item, s in self.skills.items()]
         return build_course(course, f"the course in {self.name}")
 
-    def without_items(self) -> "Log":
+    def without_items(self) -> Log:
         """With one item for each set of skills. A fit by skill sees no difference, and a course
         of thousands of items takes longer to build than to fit."""
         names = {own: SKILL_SEPARATOR.join(own) for own in set(self.skills.values())}
@@ -111,7 +111,7 @@ class Log:
             )
         return unknown
 
-    def answers(self, course: Course) -> "Answers":
+    def answers(self, course: Course) -> Answers:
         """The answers that the tutor would count: first attempts at the course's items."""
         from kst_core.answers import Answers  # it brings numba, which `publish` can do without
 

@@ -83,7 +83,7 @@ class Source:
                 if repeated or any(re.search(r'^ +"|\x00', text) for text in odd):
                     raise _Irregular
                 padded += [name] * bool(len(odd))
-        except (pl.exceptions.PolarsError, OSError, _Irregular):
+        except pl.exceptions.PolarsError, OSError, _Irregular:
             return gather(_careful_batches(table, used))
         return rows.with_columns(recode(rows[name], str.strip) for name in padded)
 
@@ -160,7 +160,7 @@ def json_records(file: File) -> Iterator[dict[str, Any]]:
                 except json.JSONDecodeError as error:
                     place = f"{file}, line {line if by_line else error.lineno}"
                     raise TutorError(f"{place}: not valid JSON: {error.msg}") from None
-                except (RecursionError, ValueError):
+                except RecursionError, ValueError:
                     raise TutorError(f"{file}, line {line}: a value is too deep or long") from None
                 at = space.match(text, at).end()  # type: ignore[union-attr]
                 for record in value if isinstance(value, list) else [value]:

@@ -104,7 +104,7 @@ def _meanings(kind: formats.Kind, member: Any, file: File, number: int) -> list[
         return formats.translate(kind, member, file.path.name.partition(".")[0])
     except Rejection as why:
         raise TutorError(f"{file}, statement {number}: {why}") from None
-    except (UnicodeError, RecursionError):
+    except UnicodeError, RecursionError:
         raise TutorError(f"{file}, statement {number}: a value is too deep, or not text") from None
 
 

@@ -22,7 +22,7 @@ from streams.system import connect
 from tests.harness import Deployment
 
 PARTITIONS = 12
-QUIX = "quixstreams==3.28.2"
+QUIX = "quixstreams==3.28.1"  # 3.28.2 takes about a tenth more CPU
 _STALL_SECONDS = 180
 
 

@@ -152,7 +152,8 @@ def _weigh_levels(
     """After `observe`: add what the answer says through rates that differ by ability level."""
     for level in range(len(assessor.shifts)):
         held = mix(given, assessor.distribution.circuit.flows[LEAF + skill, level])
-        ratio = level_ratio(held, rates.slip, rates.guess, credit, assessor.shifts[level])
+        odds, gain = math.exp(assessor.shifts[level]), math.exp(credit * assessor.shifts[level])
+        ratio = level_ratio(held, rates.slip, rates.guess, odds, gain)
         header.level_evidence[level] += math.log(ratio.whole)
     expect_level(assessor, header)
     mix_again(assessor.distribution)

@@ -80,13 +80,13 @@ class _Items(NamedTuple):
     Attributes:
         ratios: (outcomes,) the evidence of each.
         rates: (items, 2) slip and guess.
-        shifts: as in `FixedPrior`.
+        odds: exp of each of the prior's shifts.
     """
 
     variables: Ints
     ratios: Floats
     rates: Floats
-    shifts: Floats
+    odds: Floats
 
 
 class Counts(NamedTuple):
@@ -203,7 +203,7 @@ class _Blim:
         leaves = level_rows(len(distribution.circuit.leaf_blocks))
         by_level = level_rows(2 * self.given.size if len(shifts) else 1)
         counts = Counts(np.zeros(self.given.size), leaves, level_rows(1), by_level)
-        items = _Items(self.variables, (within - beyond).ravel(), self.rates, shifts)
+        items = _Items(self.variables, (within - beyond).ravel(), self.rates, np.exp(shifts))
         evidence = np.zeros(len(distribution.marginals))
         gain = _expected_counts(by_pointer(distribution), self.patterns, items, evidence, counts)
         return float(-(gain + (self.given * beyond).sum()) / self.given.sum()), counts
@@ -264,13 +264,13 @@ def _expected_counts(
         for n in range(len(outcomes)):
             evidence[variables[outcomes[n] >> 1]] += items.ratios[outcomes[n]]
         log_ratio += learners * infer(distribution, evidence, True)
-        if len(items.shifts):
+        if len(items.odds):
             log_ratio += learners * _weigh_levels(circuit, outcomes, items)
         by_level = learners * load(circuit.levels, POSTERIOR)
         for n in range(len(outcomes)):
             variable = variables[outcomes[n] >> 1]
             evidence[variable] = 0.0
-            if len(items.shifts):
+            if len(items.odds):
                 held = load(circuit.flows, LEAF + variable)
                 add_to(counts.by_level, 2 * outcomes[n], by_level * held)
                 add_to(counts.by_level, 2 * outcomes[n] + 1, by_level * (1.0 - held))
@@ -289,10 +289,11 @@ def _weigh_levels(circuit: Circuit, outcomes: Ints, items: _Items) -> float:
     the level and the flows of the answered variables. Returns the gain in log-likelihood."""
     log_gain = 0.0
     for n in range(len(outcomes)):
-        item, right = outcomes[n] >> 1, float(outcomes[n] & 1)
+        item, right = outcomes[n] >> 1, outcomes[n] & 1
         leaf, slip, guess = LEAF + items.variables[item], items.rates[item, 0], items.rates[item, 1]
         for level in range(LEVELS):
-            ratio = level_ratio(circuit.flows[leaf, level], slip, guess, right, items.shifts[level])
+            held, odds = circuit.flows[leaf, level], items.odds[level]
+            ratio = level_ratio(held, slip, guess, odds, odds if right else 1.0)
             circuit.flows[leaf, level] = ratio.within / ratio.whole
             circuit.levels[POSTERIOR, level] *= ratio.whole
         gain = total(load(circuit.levels, POSTERIOR))

@@ -8,7 +8,6 @@ The answer is then weighed again at each level's rates, and the ratio is evidenc
 The posterior of the level is exact after one answer, and an approximation after many.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -31,12 +30,13 @@ class Ratio(NamedTuple):
 
 
 @kernel
-def level_ratio(held: float, slip: float, guess: float, credit: float, shift: float) -> Ratio:
+def level_ratio(held: float, slip: float, guess: float, odds: float, gain: float) -> Ratio:
     """How many times likelier an answer is at a level's rates than at the item's own.
 
     `held` is P(the item is within reach | the level, the answer), at the item's own rates.
+    `odds` is exp(shift), and `gain` is that to the power of the answer's credit.
     """
-    rise, gain = math.exp(shift) - 1.0, math.exp(credit * shift)
+    rise = odds - 1.0
     within = held * gain / (1.0 + (1.0 - slip) * rise)
     return Ratio(within, within + (1.0 - held) * gain / (1.0 + guess * rise))
 

@@ -1,6 +1,5 @@
 """What an answer does to the belief."""
 
-import math
 from typing import NamedTuple
 
 from kst_core.belief.knowledge import Belief, knowledge_of, overridden_chance, own_stability, recall
@@ -21,7 +20,7 @@ from kst_core.compiled.jit import kernel
 from kst_core.kst.assessment import Assessor, expect_level, marginal, observe
 from kst_core.kst.compiler import LEAF
 from kst_core.kst.inference import mix_again
-from kst_core.kst.shifts import level_ratio
+from kst_core.kst.shifts import level_evidence
 from kst_core.state.fields import (
     DUE,
     LOCKED,
@@ -152,9 +151,8 @@ def _weigh_levels(
     """After `observe`: add what the answer says through rates that differ by ability level."""
     for level in range(len(assessor.shifts)):
         held = mix(given, assessor.distribution.circuit.flows[LEAF + skill, level])
-        odds, gain = math.exp(assessor.shifts[level]), math.exp(credit * assessor.shifts[level])
-        ratio = level_ratio(held, rates.slip, rates.guess, odds, gain)
-        header.level_evidence[level] += math.log(ratio.whole)
+        shift = assessor.shifts[level]
+        header.level_evidence[level] += level_evidence(held, rates.slip, rates.guess, credit, shift)
     expect_level(assessor, header)
     mix_again(assessor.distribution)
 

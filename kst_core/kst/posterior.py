@@ -1,6 +1,5 @@
 """One learner's posterior over knowledge states, for use as a library."""
 
-import math
 from collections.abc import Iterable
 from functools import cache
 from random import Random
@@ -16,7 +15,7 @@ from kst_core.kst.circuit import HINT, POSTERIOR, entropy_contrasts
 from kst_core.kst.compiler import LEAF
 from kst_core.kst.item_bank import INFORMATIVE, POLICIES, TIE, ItemBank, build_item_bank, score_all
 from kst_core.kst.parameters import KstParameters
-from kst_core.kst.shifts import level_ratio, shifted
+from kst_core.kst.shifts import level_evidence, shifted
 from kst_core.structure.layout import Layout
 from kst_core.structure.states import Structure
 
@@ -180,5 +179,5 @@ def _weigh_levels(
     marginal(assessor, variable)
     for level in range(len(assessor.shifts)):
         held = circuit.flows[LEAF + variable, level]
-        ratio = level_ratio(held, slip, guess, credit, assessor.shifts[level])
-        circuit.levels[HINT, level] += math.log(ratio.whole)
+        shift = assessor.shifts[level]
+        circuit.levels[HINT, level] += level_evidence(held, slip, guess, credit, shift)

@@ -8,6 +8,7 @@ The answer is then weighed again at each level's rates, and the ratio is evidenc
 The posterior of the level is exact after one answer, and an approximation after many.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +40,13 @@ def level_ratio(held: float, slip: float, guess: float, odds: float, gain: float
     rise = odds - 1.0
     within = held * gain / (1.0 + (1.0 - slip) * rise)
     return Ratio(within, within + (1.0 - held) * gain / (1.0 + guess * rise))
+
+
+@kernel
+def level_evidence(held: float, slip: float, guess: float, credit: float, shift: float) -> float:
+    """What one answer adds to the log-probability of a level."""
+    ratio = level_ratio(held, slip, guess, math.exp(shift), math.exp(credit * shift))
+    return math.log(ratio.whole)
 
 
 def shifted(rates: Floats, shifts: Floats) -> Floats:

@@ -2,13 +2,12 @@
 
     python -m tests.released.rolling CHECKOUT [--learners N] [--events N]
 
-CHECKOUT is a clone at commit 4eb1224, whose dependencies are installed here too.
+CHECKOUT is a clone at commit 4eb1224, in which `make .venv/installed` has been run.
 """
 
 import argparse
 import json
 import subprocess
-import sys
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -22,16 +21,15 @@ from tests.faults.load import Load, course
 from tests.harness import Deployment, eventually
 from tests.released.test_upgrade import as_kept, assert_same, live_keys, published
 
-RELEASE = sys.executable, "-P", "-m", "streams"
-
 
 def upgrade(deployment, checkout, learners, events):
+    release = str(checkout.resolve() / ".venv/bin/python"), "-P", "-m", "streams"
     old_env = deployment.env | {"PYTHONPATH": str(checkout.resolve())}
 
     def old_worker():
         port = free_port()
         log = deployment.folder / f"old-{port}.log"
-        return deployment.enter_context(worker(log, port, old_env, RELEASE))
+        return deployment.enter_context(worker(log, port, old_env, release))
 
     def status():
         return json.loads(deployment.run("status", "--json").stdout)
@@ -44,7 +42,7 @@ def upgrade(deployment, checkout, learners, events):
         for item in untagged["items"]:
             item.pop("tags", None)
         (path := deployment.folder / "course.json").write_text(json.dumps(untagged))
-        subprocess.run([*RELEASE, "course", "publish", path], env=old_env, check=True)
+        subprocess.run([*release, "course", "publish", path], env=old_env, check=True)
     old = [old_worker().wait_ready() for _ in range(2)]
     topic = f"{deployment.prefix}.responses"
     (backlog := Load(deployment.kafka, topic, events, 50_000, learners, seed=1)).run()

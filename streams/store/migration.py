@@ -82,13 +82,19 @@ class _Migration:
         key = self._keys.checkpoint
         async with open_session(self._store.redis, key) as session:
             while True:
-                _, stored = await session.call(("WATCH", key), ("GET", key))
-                checkpoint = Checkpoint.decode(stored, self._store.origin, self._partition)
-                if not checkpoint.migrating:
-                    raise _Overtaken
+                checkpoint = await self._unfinished(session)
                 checkpoint.migrating = not last
                 if await session.execute(*await step(session), ("SET", key, checkpoint.encode())):
                     return self._progressed()
+
+    async def _unfinished(self, session: Session) -> Checkpoint:
+        """Watch the checkpoint, and return it if the migration is still under way."""
+        key = self._keys.checkpoint
+        _, stored = await session.call(("WATCH", key), ("GET", key))
+        checkpoint = Checkpoint.decode(stored, self._store.origin, self._partition)
+        if not checkpoint.migrating:
+            raise _Overtaken
+        return checkpoint
 
     async def _states(self, fields: list[bytes], session: Session) -> list[Command]:
         [states], migrated = await session.call(("HMGET", self._keys.states, *fields)), {}
@@ -124,6 +130,7 @@ class _Migration:
         """
         key, widened = self._keys.withheld, {}
         hashes, values = await session.call(("HKEYS", key), ("HVALS", key))
+        await self._unfinished(session)  # or these may have been widened already
         for name, joined in zip(hashes, values, strict=True):
             widened[self._store.secret.rehash(name.decode())] = (
                 np.frombuffer(joined, f"S{FINGERPRINT_BYTES}")

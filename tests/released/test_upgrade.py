@@ -21,6 +21,7 @@ from streams.ops.status import status
 from streams.reads import Migrating
 from streams.registry.versions import Upgrade
 from streams.replay.tasks import drop, switch, verify
+from streams.store.connection import Session
 from streams.store.migration import migrate
 from streams.system import connect
 from tests.harness import eventually
@@ -240,6 +241,22 @@ async def test_migrations_that_are_interrupted_or_race_end_as_one_that_is_not(ol
         assert {k: v for k, v in after.items() if b"{1}" in k} == {
             k: v for k, v in whole.items() if b"{1}" in k
         }
+
+
+async def test_a_migration_that_is_overtaken_in_its_last_step_gives_way(old, monkeypatch):
+    await take_over(old.system)
+    store, call, finished = old.system.store, Session.call, []
+
+    async def let_another_finish_first(session, *commands):
+        if commands and commands[0][0] == "HKEYS":
+            monkeypatch.undo()
+            await migrate(store, 1, lambda: None)
+            finished.append(await old.dump())
+        return await call(session, *commands)
+
+    monkeypatch.setattr(Session, "call", let_another_finish_first)
+    await migrate(store, 1, lambda: None)
+    assert finished == [await old.dump()]
 
 
 async def test_everything_that_the_release_checks_now_has_a_format_that_stops_it(live):

@@ -84,6 +84,7 @@ def test_without_a_usable_cache_folder_kernels_run_and_are_kept_nowhere_else(pac
     assert call(package, under_a_file) == (2, False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("statement", "constant"),
     [
